@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo quick test lint bench
 
 demo: .venv/installed
 	$(BIN)/pytest --plugin-eval example_plugin --eval-replay
+
+quick: .venv/installed
+	$(BIN)/pytest -q -m quick
 
 test: .venv/installed
 	$(BIN)/pytest -n auto -rs

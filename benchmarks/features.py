@@ -61,7 +61,9 @@ LABELS = {"file": "10 kB, 10 MB", "turns": "3, 200 turns", "files": "200, 20,000
 
 
 def one_run(scratch, grows, size, grader, tool):
-    files, seed, turns = {"b.jsonl": "{}"}, "true", [tool] if tool else []
+    files = {"b.jsonl": "{}"}
+    seed = "true"
+    turns = [tool] if tool else []
     if grows == "file":
         rows = json.dumps({"rows": [f"row {n:<30}" for n in range(size // 40)]}, indent=1)
         files |= {"big.json": rows, "expected/output.json": rows}
@@ -87,7 +89,8 @@ def one_run(scratch, grows, size, grader, tool):
 
 
 def commands(scratch, cases):
-    write_tree(plugin := scratch / "demo", race.suite(cases))
+    plugin = scratch / "demo"
+    write_tree(plugin, race.suite(cases))
     with FakeApi(race.MODEL) as api:
         for shard in (1, 2):
             evaluate(plugin, {"shard": f"{shard}/2"}, api.url)

@@ -78,7 +78,8 @@ def suite(cases, shell=False):
 
 
 def measure(claude=None, cases=20, latency=1, capacity=None, shell=False, engine="api"):
-    options, model = {"concurrency": 8} if claude else {"engine": engine}, MODEL
+    options = {"concurrency": 8} if claude else {"engine": engine}
+    model = MODEL
     if shell:
         options |= {"scaffold": True, "allow-tools": "Bash"}
         model = [MODEL[0], *({**rule, "turns": [SHELL_TURN, *rule["turns"]]} for rule in MODEL[1:])]
@@ -108,8 +109,6 @@ def main(claude, rounds):
         cells = ["not run", our_text, "", target, f"{our_tokens:,.0f}"]
         if claude:
             theirs, their_tokens, cells[0] = summary([pair[0] for pair in pairs])
-            cells[2], cells[4] = (
-                f"{theirs / ours:.2f}",
-                f"{our_tokens / their_tokens:.0%} of theirs",
-            )
+            cells[2] = f"{theirs / ours:.2f}"
+            cells[4] = f"{our_tokens / their_tokens:.0%} of theirs"
         print(f"| {name} | {' | '.join(map(str, cells))} |", flush=True)

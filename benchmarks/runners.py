@@ -48,7 +48,8 @@ def timed(command, scratch, url="http://127.0.0.1:9"):
         output = process.stdout.read().decode(errors="replace")
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    seconds, cpu = time.monotonic() - started, usage.ru_utime + usage.ru_stime
+    seconds = time.monotonic() - started
+    cpu = usage.ru_utime + usage.ru_stime
     return Timed(process.returncode, output, seconds, cpu, usage.ru_maxrss / 1024)
 
 

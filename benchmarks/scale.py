@@ -17,7 +17,8 @@ EXAMPLES = 1000
 def quickest(commands, scratch, rounds):
     """The commands take turns, and the least time of each is the one with the least noise."""
     times = [[timed(command, scratch) for command in commands] for _ in range(rounds)]
-    if failed := [result for each in times for result in each if result.code]:
+    failed = [result for each in times for result in each if result.code]
+    if failed:
         sys.exit(failed[0].output)
     return [min(result.seconds for result in column) for column in zip(*times, strict=True)]
 
@@ -39,7 +40,8 @@ def collection(scratch):
         folder = f"demo/evals/sums/dataset/examples/{n}"
         files |= {f"{folder}/input/arguments.json": {"n": n}, f"{folder}/expected/output.json": [n]}
     write_tree(scratch, files)
-    collect, found = [BIN / "pytest", "--collect-only", "-q"], []
+    collect = [BIN / "pytest", "--collect-only", "-q"]
+    found = []
     for each, options in ((1, ["--eval-runs=1", "--eval-ablation=none"]), (6, [])):
         test = f"@pytest.mark.parametrize('n', range({EXAMPLES * each}))\ndef test_n(n): pass"
         write_tree(scratch, {"test_plain.py": f"import pytest\n{test}"})
@@ -54,7 +56,8 @@ def collection(scratch):
 def many_runs(scratch):
     results = []
     for cases in (200, 2000):
-        write_tree(plugin := scratch / str(cases) / "demo", race.suite(cases))
+        plugin = scratch / str(cases) / "demo"
+        write_tree(plugin, race.suite(cases))
         with FakeApi(race.MODEL) as api:
             results.append(evaluate(plugin, {}, api.url)[0])
     few, many = results
@@ -68,7 +71,8 @@ def many_runs(scratch):
 def opening(report):
     from playwright.sync_api import sync_playwright
 
-    if not (chromium := shutil.which("chromium")):
+    chromium = shutil.which("chromium")
+    if not chromium:
         return "an unknown time, since chromium is not on PATH"
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()

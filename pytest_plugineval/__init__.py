@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .errors import UsageError
+    from .evaluation.library import run_suite
     from .graders.base import Grader, Verdict
     from .graders.evidence import Evidence
     from .graders.run import Run
-    from .library import run_suite
     from .results.document import Document
-    from .runner.scheduler import Progress
+    from .runner.runner import Progress
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,11 +31,11 @@ _HOMES = {
     "Document": "results.document",
     "Evidence": "graders.evidence",
     "Grader": "graders.base",
-    "Progress": "runner.scheduler",
+    "Progress": "runner.runner",
     "Run": "graders.run",
     "UsageError": "errors",
     "Verdict": "graders.base",
-    "run_suite": "library",
+    "run_suite": "evaluation.library",
 }
 
 

@@ -13,7 +13,9 @@ class FileError(Exception):
 
     def __init__(self, path: Path, line: int, problem: str) -> None:
         super().__init__(f"{path}:{line}: {problem}")
-        self.path, self.line, self.problem = path, line, problem
+        self.path = path
+        self.line = line
+        self.problem = problem
 
 
 class FileErrors(Exception):

@@ -46,11 +46,13 @@ def pasting_slip(text: str, line: int) -> str | None:
 
 
 def read_json(path: Path, limit: int = 10 * MIB) -> Any:
+    """Raises FileError, with the cure for the usual slips."""
     try:
         return json.loads(read_text(path, limit))
     except json.JSONDecodeError as error:
         cure = pasting_slip(error.doc, error.lineno) or "check quotes, commas and brackets"
-        before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+        before = error.doc[: error.pos].rstrip()
+        after = error.doc[error.pos :]
         if not error.doc.strip():
             cure = "the file is empty, so fill it in or delete it"
         elif after.startswith(("//", "/*", "#")):
@@ -79,11 +81,13 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes a whole file, or leaves the old one as it was."""
     with replacing(path) as file:
         file.write(text.encode("utf-8", "replace"))
 
 
 def is_full(folder: Path) -> bool:
+    """Whether a folder's disk has too little room left to rely on."""
     return shutil.disk_usage(folder).free < LEAST_FREE
 
 

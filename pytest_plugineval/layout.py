@@ -3,11 +3,12 @@
 import os
 import posixpath
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from .errors import FileError
-from .files import inside, read_json
+from .files import inside, read_json, real
 
 DEFAULT_EVAL_DIR = "evals"
 CASE_FILES = ("prompt.md", "case.yaml")
@@ -18,14 +19,17 @@ _COMPONENTS = {"skills", "commands", "agents", "hooks", "bin", "output-styles"}
 
 
 def manifest_path(folder: Path) -> Path | None:
+    """The plugin's manifest, if it has one."""
     return next((folder / name for name in MANIFESTS if os.path.isfile(f"{folder}/{name}")), None)
 
 
 def is_plugin(folder: Path) -> bool:
+    """Whether a folder has a manifest, or is a skill."""
     return bool(manifest_path(folder)) or os.path.isfile(f"{folder}/SKILL.md")
 
 
 def is_case(folder: Path) -> bool:
+    """Whether a folder has a case's file."""
     return any(os.path.isfile(f"{folder}/{name}") for name in CASE_FILES)
 
 
@@ -49,7 +53,8 @@ def usable_eval_dir(text: str) -> str:
 
 def manifest_eval_dir(plugin: Path) -> str | None:
     """Raises FileError when `experimental.evals` is there and unusable."""
-    if not (path := manifest_path(plugin)):
+    path = manifest_path(plugin)
+    if not path:
         return None
     try:
         value: Any = read_json(path)["experimental"]["evals"]
@@ -64,6 +69,7 @@ def manifest_eval_dir(plugin: Path) -> str | None:
 
 
 def eval_folder(plugin: Path, chosen: str | None = None) -> Path:
+    """A plugin's eval folder: the chosen one, else the manifest's, else the default."""
     try:
         return plugin / (chosen or manifest_eval_dir(plugin) or DEFAULT_EVAL_DIR)
     except FileError:
@@ -106,3 +112,12 @@ def plugins_below(folder: Path, depth: int) -> list[Path]:
         if entries[name] and name not in NEVER_ENTERED and not name.startswith((".", "__")):
             found += plugins_below(folder / name, depth - 1)
     return found
+
+
+def private_folders_of(plugin: Path, eval_dirs: Iterable[Path] = ()) -> list[Path]:
+    """A plugin's eval folders and, if it has any, its git history, which holds the cases too."""
+    candidates = {eval_folder(plugin), *(plugin / each for each in eval_dirs)}
+    folders = {real(folder) for folder in candidates if folder.is_dir()} - {plugin}
+    if any(inside(folder, plugin) for folder in folders) and (plugin / ".git").is_dir():
+        folders.add(plugin / ".git")
+    return sorted(folders)

@@ -7,11 +7,13 @@ from typing import Any
 
 import pytest
 
+from .pytest_layer import compat
+
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     # pytest would recompile every module of this package to rewrite asserts that no test runs,
     # which takes seconds wherever it cannot cache the result. So the imports come after this.
-    getattr(pluginmanager.rewrite_hook, "_must_rewrite", set()).discard(__package__)
+    compat.exempt_from_assert_rewriting(pluginmanager, __package__ or "")
     from . import hookspecs
 
     pluginmanager.add_hookspecs(hookspecs)
@@ -35,13 +37,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             action = "append" if option.many else "store"
             group.addoption(flag(name), action=action, metavar=option.metavar, help=option.help)
         if not option.widens:
-            kind: Any = "bool" if not option.metavar else "linelist" if option.many else "string"
+            kind: Any = "linelist" if option.many else "string"
+            if not option.metavar:
+                kind = "bool"
             parser.addini(f"eval_{name}", option.help, type=kind, default=None)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, object, object]:
-    from .asking import safe_anchors
+    from .pytest_layer.selection import safe_anchors
 
     known = early_config.known_args_namespace
     given = known.file_or_dir
@@ -54,15 +58,16 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    from .asking import asked_for
+    from .pytest_layer.selection import select
 
-    if not config.option.help and (asked := asked_for(config)):
-        from .session import EvalSession
+    selection = None if config.option.help else select(config)
+    if selection:
+        from .pytest_layer.session import EvalSession
 
-        config.pluginmanager.register(EvalSession(config, asked), "plugineval-session")
+        config.pluginmanager.register(EvalSession(config, selection), "plugineval-session")
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    from .asking import is_fixture
+    from .pytest_layer.selection import is_fixture
 
     return (os.path.isdir(collection_path) and is_fixture(collection_path, config)) or None

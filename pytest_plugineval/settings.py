@@ -1,5 +1,6 @@
 """Every option, declared once. pytest, the ini file, `plugineval run` and Python all read this."""
 
+import contextlib
 import math
 import os
 import re
@@ -11,9 +12,13 @@ from typing import Any, NamedTuple
 from .errors import UsageError
 
 MAX_CONCURRENCY = 128
+_ON = {"1", "y", "yes", "t", "true", "on"}
+_OFF = {"", "0", "n", "no", "f", "false", "off"}
 
 
 class Option(NamedTuple):
+    """How one setting is spelled, parsed and explained."""
+
     help: str
     metavar: str | None = None  # None for a switch
     parse: Callable[[str], Any] = str
@@ -22,23 +27,28 @@ class Option(NamedTuple):
 
 
 def option(default: Any, *args: Any, **kwargs: Any) -> Any:
+    """A field of Settings that is also an option. The other arguments are those of Option."""
     return field(default=default, metadata={"option": Option(*args, **kwargs)})
 
 
 def number(kind: type[int] | type[float], low: float, high: float) -> Callable[[str], float]:
+    """A parser of numbers from `low` to `high`."""
+
     def parse(text: str) -> float:
-        try:
-            if low <= (value := kind(text)) <= high and math.isfinite(value):
+        with contextlib.suppress(ValueError):
+            value = kind(text)
+            if low <= value <= high and math.isfinite(value):
                 return value
-        except ValueError:
-            pass
+        noun = "whole number" if kind is int else "number"
         span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        raise ValueError(f"give a {'whole ' * (kind is int)}number {span}")
+        raise ValueError(f"give a {noun} {span}")
 
     return parse
 
 
 def choice(*words: str) -> Callable[[str], str]:
+    """A parser that takes only these words."""
+
     def parse(text: str) -> str:
         if text not in words:
             raise ValueError(f"give one of {', '.join(words)}")
@@ -48,10 +58,12 @@ def choice(*words: str) -> Callable[[str], str]:
 
 
 def concurrency(text: str) -> float | None:
+    """Parses a number of runs. None stands for `auto`."""
     return None if text == "auto" else number(int, 1, MAX_CONCURRENCY)(text)
 
 
 def shard(text: str) -> tuple[int, int]:
+    """Parses `I/N`."""
     found = re.fullmatch(r"(\d+)/(\d+)", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise ValueError("give I/N with I from 1 to N, such as 2/4")
@@ -59,12 +71,14 @@ def shard(text: str) -> tuple[int, int]:
 
 
 def path(text: str) -> Path:
+    """Parses a path, which may begin with `~`."""
     return Path(text).expanduser()
 
 
 def split_tools(text: str) -> list[str]:
     """Splits at commas and spaces outside parentheses."""
-    words, depth = [""], 0
+    words = [""]
+    depth = 0
     for char in text:
         depth = max(0, depth + (char == "(") - (char == ")"))
         if depth == 0 and (char == "," or char.isspace()):
@@ -75,6 +89,7 @@ def split_tools(text: str) -> list[str]:
 
 
 def built_in_tools(text: str) -> list[str]:
+    """Parses a list of tool names."""
     names = split_tools(text)
     if not all(name.isalnum() for name in names):
         raise ValueError("give whole built-in tools, such as Bash, with no pattern or MCP name")
@@ -83,6 +98,8 @@ def built_in_tools(text: str) -> list[str]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Settings:
+    """What the user chose for a pass. Make one with `parse_settings`."""
+
     dir: str | None = option(None, "The eval folder, below the plugin (default: evals).", "DIR")
     case: tuple[str, ...] = option((), "Only cases whose name fits.", "GLOB", many=True)
     tag: tuple[str, ...] = option((), "Only cases with one of these tags.", "TAG", many=True)
@@ -102,9 +119,7 @@ class Settings:
     against: str | None = option(
         None, "Make this earlier version of the plugin the other arm.", "GITREF|PATH"
     )
-    engine: str = option(
-        "api", "api (default) or claude-code.", "NAME", choice("api", "claude-code")
-    )
+    engine: str | None = option(None, "api (default) or claude-code.", "NAME")
     model: str | None = option(
         None, "The agent's model (default: the case's, ANTHROPIC_MODEL, sonnet).", "MODEL"
     )
@@ -167,6 +182,9 @@ class Settings:
     )
     report: Path | None = option(None, "Write the HTML report here.", "PATH", path)
     json: Path | None = option(None, "Also write the result document here.", "PATH", path)
+    start_ahead: bool = option(
+        False, "Start runs without waiting for a conftest.py's pytest_runtest_setup."
+    )
     keep_temp: bool = option(False, "Keep each run's temporary folder.")
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
 
@@ -174,17 +192,18 @@ class Settings:
         for first, second in _CONFLICTS:
             if getattr(self, first) and getattr(self, second):
                 raise UsageError(f"{flag(first)} and {flag(second)} conflict; drop one of them")
-        if self.engine != "api" and (self.record or self.replay):
-            raise UsageError("recording and replay need the api engine; drop --eval-engine")
+
         if self.ablation == "none" and (self.against or self.gated):
             raise UsageError("a comparison or a gate needs two arms; drop --eval-ablation none")
 
     @property
     def starts_servers(self) -> bool:
+        """Whether a plugin's MCP servers are started where no mock stands in."""
         return self.allow_real_servers or self.mocks == "off"
 
     @property
     def gated(self) -> bool:
+        """Whether a gate was asked for."""
         return self.no_regression or self.min_delta is not None
 
 
@@ -197,10 +216,12 @@ _CONFLICTS = [
 
 
 def options() -> Iterator[tuple[str, Option]]:
+    """Every option, with its name in Settings."""
     return ((f.name, f.metadata["option"]) for f in fields(Settings) if f.metadata)
 
 
 def flag(name: str, prefix: str = "--eval-") -> str:
+    """An option's spelling on the command line."""
     return prefix + name.replace("_", "-")
 
 
@@ -216,14 +237,24 @@ def parse_settings(given: Mapping[str, Any], environ: Mapping[str, str] | None =
     return Settings(**values)
 
 
+def parse_switch(text: str) -> bool:
+    """A switch as an ini file or a variable spells it."""
+    word = text.strip().lower()
+    if word not in _ON | _OFF:
+        raise ValueError("give true or false")
+    return word in _ON
+
+
 def _parse(name: str, declared: Option, raw: Any) -> Any:
-    if declared.metavar is None:
-        return bool(raw)
+    parse = declared.parse if declared.metavar else parse_switch
+    is_several = declared.many and isinstance(raw, list | tuple | set | frozenset)
     parsed: list[Any] = []
-    for text in raw if declared.many and isinstance(raw, list | tuple) else [raw]:
+    for given in raw if is_several else [raw]:
         try:
-            value = declared.parse(str(text))
+            if isinstance(given, list | tuple | set | dict):
+                raise ValueError("give one value")
+            value = parse(str(given))
         except ValueError as error:
-            raise UsageError(f"{flag(name)} cannot be {text!r}: {error}") from None
+            raise UsageError(f"{flag(name)} cannot be {given!r}: {error}") from None
         parsed += value if isinstance(value, list) else [value]
     return tuple(parsed) if declared.many else parsed[0]

@@ -22,6 +22,7 @@ def compact(value: Any, *, sort_keys: bool = False) -> str:
 
 
 def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else compact(value)
 
 
@@ -56,11 +57,13 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
+    """With all white space as single spaces, and cut to a length."""
     line = " ".join(text[: limit * 10].split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def cut_middle(text: str, head: int, tail: int) -> str:
+    """Keeps so many characters at each end, and says how many are left out."""
     omitted = len(text) - head - tail
     if omitted <= 0:
         return text
@@ -68,4 +71,5 @@ def cut_middle(text: str, head: int, tail: int) -> str:
 
 
 def plural(count: int, noun: str) -> str:
+    """Such as `1 run` or `1,200 runs`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -4,15 +4,15 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from .text import Json, compact, scrub
-
-Arm = Literal["with", "without"]
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """One call that the agent made. `result` is None if the run ended first."""
+
     name: str
     input: Json
     result: str | None = None
@@ -27,20 +27,25 @@ def blocks(content: Any) -> list[Json]:
 
 
 def text_block(text: str) -> Json:
+    """A content block of text."""
     return {"type": "text", "text": text}
 
 
 def text_of(content: Any) -> str:
+    """The text blocks of a message's content, joined."""
     return "\n".join(b.get("text", "") for b in blocks(content) if b.get("type") == "text")
 
 
 def read_lines(text: str) -> list[Json]:
+    """The lines of a saved trace."""
     # Not splitlines: a raw U+2028 may stand inside a JSON string.
     return [json.loads(line) for line in text.split("\n") if line.strip()]
 
 
 @dataclass
 class Transcript:
+    """A run's trace, which its engine adds to as things happen, and how the run ended."""
+
     lines: list[Json] = field(default_factory=list)
     mock_calls: list[Json] | None = None  # None when no mock is active
     error: str | None = None  # an ending that is still graded: turn cap, timeout, refusal
@@ -54,7 +59,8 @@ class Transcript:
         self.lines.append(scrub(line, self.secrets))
 
     def warn(self, warning: str) -> None:
-        if (warning := scrub(warning, self.secrets)) not in self.warnings:
+        warning = scrub(warning, self.secrets)
+        if warning not in self.warnings:
             self.warnings.append(warning)
 
     def system(self, subtype: str, **details: Any) -> None:

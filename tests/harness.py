@@ -55,9 +55,14 @@ class Project:
     """`root` is a plugin named demo with one skill, in the folder `top`, where commands start."""
 
     def __init__(self, pytester, monkeypatch, api, scratch):
-        self.pytester, self.monkeypatch, self.api = pytester, monkeypatch, api
-        self.top, self.root = pytester.path, pytester.path / "demo"
-        self.out, self.tmp, self.home = scratch / "out", scratch / "tmp", scratch / "home"
+        self.pytester = pytester
+        self.monkeypatch = monkeypatch
+        self.api = api
+        self.top = pytester.path
+        self.root = pytester.path / "demo"
+        self.out = scratch / "out"
+        self.tmp = scratch / "tmp"
+        self.home = scratch / "home"
         self.tmp.mkdir()
         self.home.mkdir()
         self.env = {

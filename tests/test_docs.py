@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from pytest_plugineval.settings import flag, options
-from pytest_plugineval.suite.casefile import SECTIONS
+from pytest_plugineval.suite.formats.casefile import SECTIONS
 from tests.harness import HELPS, PASSING_JUDGE, call
 from tests.needs import needs
 
@@ -105,7 +105,8 @@ def commands(text):
 )
 def test_the_commands_run(my_plugin, path):
     needs("git", "bwrap")
-    top, text = my_plugin.top, path.read_text()
+    top = my_plugin.top
+    text = path.read_text()
     shutil.copytree(my_plugin.root, top / "example_plugin")
     (top / "example_plugin/evals/writes-commit-message/replies.yaml").write_text(
         "{with: [ZORB], without: [x]}"

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from pytest_plugineval.model.replies import Replies
+from pytest_plugineval.graders.file_exists import FileExists
+from pytest_plugineval.llm.replay import Replies
 from pytest_plugineval.reports import html, markdown, terminal
 from pytest_plugineval.results.compare import compare
 from pytest_plugineval.results.document import locate, read_document
-from pytest_plugineval.results.store import Store
+from pytest_plugineval.runner.runner import Runner
+from pytest_plugineval.settings import parse_settings
+from pytest_plugineval.store.store import Store
 from tests.harness import JUDGED, WORD
 
 FORMATS = Path(__file__).parent / "formats"
@@ -46,13 +49,21 @@ def test_the_report_finds_moved_transcripts():
 def test_stored_runs_open_with_their_workspace_and_votes(tmp_path):
     store = Store(shutil.copytree(V1 / "store", tmp_path / "store"))
     created = []
-    for path in sorted(store.root.glob("v1/*.zip")):
-        run = store.take(path.stem, lambda _: True, tmp_path / path.stem, {})
-        created += [(tmp_path / path.stem / "home/work" / name).read_text() for name in run.created]
-        (votes := store.votes(path.stem, run.id)).load()
-        key = json.loads(path.with_suffix(".votes").read_text().split("\n")[1])["key"]
-        assert votes.get(key)["text"].endswith("PASS")
+    for stored in store.runs():
+        run = store.take(stored.slot, lambda _: True, tmp_path / stored.slot, {})
+        created += [(tmp_path / run.slot / "home/work" / name).read_text() for name in run.created]
+        first_vote = (store.root / f"v1/{run.slot}.votes").read_text().split("\n")[1]
+        assert store.votes(run).get(json.loads(first_vote)["key"])["text"].endswith("PASS")
     assert created == ["hello"]
+
+
+def test_a_stored_run_can_be_graded_anew(project):
+    store = shutil.copytree(V1 / "store", project.top / "store")
+    made_a_file = FileExists(name="made", path="*")
+    with Runner(parse_settings({"store": store}, project.env)) as runner:
+        scores = [runner.grade(run, [made_a_file]).score for run in runner.store.runs()]
+    assert sorted(scores) == [0, 1]
+    assert not project.api.requests
 
 
 def test_a_recording_plays_with_its_votes(project):

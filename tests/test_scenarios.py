@@ -29,7 +29,8 @@ def verdicts(document):
     facts = {"exit": {"passed": 0, "failed": 1, "partial": 2}[document["outcome"]]}
     if document["partial"]:
         facts["partialReason"] = document["partialReason"]
-    if cases := [case for case in document["cases"] if case["arms"]["with"]]:
+    cases = [case for case in document["cases"] if case["arms"]["with"]]
+    if cases:
         totals = document["aggregates"]
         if document["loadErrors"]:  # they count as 0 here, and are absent there
             totals = totals | {"overallScore": fmean(c["aggregates"]["score"] for c in cases)}

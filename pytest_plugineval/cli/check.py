@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..checking.checkup import check_up
+    from ..check.checkup import check_up
     from ..text import printable
 
     checkup = check_up(args.target, given_options(args))

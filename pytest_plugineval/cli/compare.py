@@ -20,12 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from ..reports import markdown, terminal
+    from ..reports.publish import add_to_step_summary
     from ..results.compare import compare
     from ..results.document import read_document
-    from ..runner.publish import add_to_step_summary
 
     result = compare(read_document(args.a), read_document(args.b))
-    add_to_step_summary(summary := markdown.comparison(result), os.environ)
+    summary = markdown.comparison(result)
+    add_to_step_summary(summary, os.environ)
     if args.format == "json":
         print(json.dumps(result.model_dump(), indent=1))
     else:

@@ -13,6 +13,7 @@ _VARIADIC = ("allow_tools", "disallow_tools", "tag")
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
+    """Adds the TARGET argument."""
     parser.add_argument(
         "target",
         nargs="?",
@@ -24,6 +25,7 @@ def add_target(parser: argparse.ArgumentParser) -> None:
 
 
 def add_options(parser: argparse.ArgumentParser, leave_out: Container[str] = ()) -> None:
+    """Adds a flag for each setting."""
     for name, option in options():
         if name in leave_out:
             continue
@@ -33,12 +35,14 @@ def add_options(parser: argparse.ArgumentParser, leave_out: Container[str] = ())
         if name in _VARIADIC:
             how |= {"action": "extend", "nargs": "+"}
         own = flag(name) if name == "dir" else flag(name, "--")
-        parser.add_argument(*["-j"] * (name == "concurrency"), own, help=option.help, **how)
+        spellings = ["-j", own] if name == "concurrency" else [own]
+        parser.add_argument(*spellings, help=option.help, **how)
         if own != flag(name):  # messages name pytest's spelling, so that must work here too
             parser.add_argument(flag(name), help=argparse.SUPPRESS, **how)
 
 
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The settings that were typed, by name."""
     found = {name: getattr(args, name, None) for name, _ in options()}
     return {name: value for name, value in found.items() if value is not None}
 

@@ -50,12 +50,16 @@ def execute(args: argparse.Namespace) -> int:
     from ..suite.discovery import find_target
     from ..text import printable
 
-    name, here = args.name, Path.cwd()
+    name = args.name
+    here = Path.cwd()
     if name and is_plugin(Path(name)):
-        here, name = Path(name).resolve(), None
-    if not (root := nearest_plugin(here, Path("/"))):
+        here = Path(name).resolve()
+        name = None
+    root = nearest_plugin(here, Path("/"))
+    if not root:
         raise UsageError(f"{here} is not in a plugin; run this beside .claude-plugin or SKILL.md")
-    if (plugin := load_plugin(root)).problem:
+    plugin = load_plugin(root)
+    if plugin.problem:
         raise UsageError(plugin.problem)
     if name and (not re.fullmatch(r"\w[\w.-]*", name) or name in ("results", "mocks")):
         raise UsageError(f"a case cannot be named {name!r}; use letters, digits and -")
@@ -69,7 +73,9 @@ def execute(args: argparse.Namespace) -> int:
     for folder, files in cases.items():
         exists = (evals / folder).exists()
         print(printable(f"{'kept ' if exists else 'wrote'} {evals / folder}"))
-        for file, text in {}.items() if exists else files.items():
+        if exists:
+            continue
+        for file, text in files.items():
             (evals / folder / file).parent.mkdir(parents=True, exist_ok=True)
             (evals / folder / file).write_text(text, encoding="utf-8")
     print("Edit the prompts and graders, then try `plugineval check` and `plugineval run`.")

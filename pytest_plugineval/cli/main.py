@@ -14,12 +14,15 @@ COMMANDS = (run, check, init, schema, compare, report, merge, prune)
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that exits with 1 on a mistake."""
+
     def error(self, message: str) -> NoReturn:
         # argparse would exit with 2, which here means a partial result.
         self.exit(1, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a subcommand, and returns its exit code."""
     parser = Parser(
         prog="plugineval", description="Find out whether a Claude Code plugin works, and its worth."
     )

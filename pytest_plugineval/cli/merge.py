@@ -26,11 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from ..evaluation.output import prepare
     from ..reports import terminal
+    from ..reports.publish import publish
     from ..results.document import locate
     from ..results.merge import merge
-    from ..runner.output import prepare
-    from ..runner.publish import publish
 
     folder = args.output_dir.resolve()
     prepare(folder, "--output-dir", ignored=not folder.exists())

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..results.store import Store
+    from ..store.store import Store
     from ..suite.discovery import find_target
     from ..text import plural
 

@@ -31,8 +31,8 @@ def execute(args: argparse.Namespace) -> int:
     from ..files import write_text
     from ..layout import eval_folder
     from ..reports import html, markdown, terminal
+    from ..reports.publish import add_to_step_summary
     from ..results.document import DOCUMENT_NAME, locate, read_document
-    from ..runner.publish import add_to_step_summary
 
     path = locate(args.result)
     if args.result.is_dir() and not path.exists():
@@ -40,12 +40,14 @@ def execute(args: argparse.Namespace) -> int:
         if not found:
             raise UsageError(f"there is no result in {args.result}; name an {DOCUMENT_NAME}")
         path = max(found, key=lambda each: each.stat().st_mtime)
-    document, output = read_document(path), args.output
+    document = read_document(path)
+    output = args.output
     if args.format == "html":
         output = output or path.with_name("report.html")
         text = html.render(document, path.parent.resolve(), saved_in=output.parent.resolve())
     elif args.format == "markdown":
-        add_to_step_summary(text := markdown.summary(document), os.environ)
+        text = markdown.summary(document)
+        add_to_step_summary(text, os.environ)
     else:
         text = terminal.summary(document, **screen() | ({"color": False} if output else {}))
     if output:

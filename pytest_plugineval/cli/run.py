@@ -9,6 +9,7 @@ stopped by SIGINT and SIGTERM.
 
 import argparse
 import contextlib
+import logging
 import os
 import signal
 import sys
@@ -33,23 +34,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--junitxml", "--junit-xml", metavar="PATH", help="Write JUnit XML here.")
     parser.add_argument("--verbose", action="store_true", help="Name each run as it is reported.")
+    parser.add_argument("--debug", action="store_true", help="Log each step to standard error.")
     for name in ("--trust-plugin", "--no-publish", "--publish-report"):
         parser.add_argument(name, action="store_true", help="Accepted, and changes nothing.")
 
 
 def pytest_arguments(args: argparse.Namespace) -> list[str]:
+    """The pytest command line that does what these flags ask."""
     # No ini file and no conftest.py: the target is what is tested, not what configures the test.
     words = ["-c", os.devnull, "--rootdir=.", "--noconftest", "-p", "no:cacheprovider"]
     words += [f"--plugin-eval={args.target}", "--no-header", "-rN", "-v" if args.verbose else "-q"]
-    words += [f"--junitxml={args.junitxml}"] if args.junitxml else []
+    if args.junitxml:
+        words.append(f"--junitxml={args.junitxml}")
+    if args.debug:
+        words.append("--capture=no")
     for name, value in given_options(args).items():
-        if (name, value) != ("json", _STDOUT):
-            each = value if isinstance(value, list) else [value]
-            words += [flag(name) if v is True else f"{flag(name)}={v}" for v in each]
+        if name == "json" and value == _STDOUT:
+            continue
+        for each in value if isinstance(value, list) else [value]:
+            words.append(flag(name) if each is True else f"{flag(name)}={each}")
     return words
 
 
+def _log_to_stderr() -> None:
+    """This package's log alone: the HTTP libraries' would show the requests."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(relativeCreated)6d ms %(name)s: %(message)s"))
+    logger = logging.getLogger(__name__.partition(".")[0])
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+
+
 class _Watcher:
+    """A pytest plugin that keeps hold of our session, to read its result afterwards."""
+
     session: Any = None
 
     def pytest_sessionfinish(self, session: Any) -> None:
@@ -62,13 +80,16 @@ def execute(args: argparse.Namespace) -> int:
     if args.json not in (None, _STDOUT) and not args.json.endswith(".json"):
         raise UsageError(f"--json {args.json} must end in .json; put the target before --json")
     os.environ.pop("PYTEST_ADDOPTS", None)
-    watcher, prints_json = _Watcher(), args.json == _STDOUT
+    if args.debug:
+        _log_to_stderr()
+    watcher = _Watcher()
+    prints_json = args.json == _STDOUT
     with contextlib.redirect_stdout(sys.stderr if prints_json else sys.stdout):
         code = pytest.main(pytest_arguments(args), plugins=[watcher])
     session = watcher.session
-    document = session and session.conclusion and session.conclusion.document
+    document = session and session.summary and session.summary.document
     if document and prints_json:
-        from ..runner.publish import document_text
+        from ..reports.publish import document_text
 
         sys.stdout.buffer.write(document_text(document).encode("utf-8", "replace"))
     if code != pytest.ExitCode.INTERRUPTED:

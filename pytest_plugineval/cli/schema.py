@@ -10,6 +10,7 @@ import json
 from typing import Any
 
 from ..errors import UsageError
+from ..graders.built_in import traits_of
 from ..text import Json
 
 
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from ..results.document import Document
-    from ..suite.casefile import CaseFile
+    from ..suite.formats.casefile import CaseFile
 
     if args.type and args.kind != "grader":
         raise UsageError(f"only `schema grader` takes a type; drop {args.type}")
@@ -29,7 +30,8 @@ def execute(args: argparse.Namespace) -> int:
     elif args.kind == "grader":
         schema = _graders(args.type, in_file=True)
     else:
-        schema, graders = CaseFile.model_json_schema(), _graders(None, in_file=False)
+        schema = CaseFile.model_json_schema()
+        graders = _graders(None, in_file=False)
         schema["$defs"] |= graders.pop("$defs")
         schema["properties"]["graders"]["items"] = graders
     print(
@@ -39,9 +41,9 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _graders(name: str | None, *, in_file: bool) -> Json:
-    from ..forms import unknown
     from ..graders.evaluator import Evaluator
     from ..graders.registry import grader_types
+    from ..parsing.validation import unknown
 
     types = grader_types()
     if name and name not in types:
@@ -49,15 +51,16 @@ def _graders(name: str | None, *, in_file: bool) -> Json:
     options: list[Json] = []
     shared: dict[str, Any] = {}
     for kind in [types[name]] if name else types.values():
-        options.append(schema := kind.model_json_schema())
+        schema = kind.model_json_schema()
+        options.append(schema)
         shared |= schema.pop("$defs", {})
         # A Markdown file's name and body supply two of the keys.
-        optional = {"name", kind.body_key} if in_file else set()
+        optional = {"name", traits_of(kind).body_key} if in_file else set()
         if issubclass(kind, Evaluator):
             schema["properties"]["config"] = {
                 "type": "object",
                 "properties": {**schema["properties"]},
             }
-            optional.add(kind.body_key)
+            optional.add(traits_of(kind).body_key)
         schema["required"] = ["type", *(key for key in schema["required"] if key not in optional)]
     return (options[0] if name else {"oneOf": options}) | {"$defs": shared}

@@ -1,32 +1,53 @@
-"""The one grader interface."""
+"""The public grader interface."""
 
+import warnings
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from ..forms import Form
+from ..parsing.validation import Form
 from ..text import Json
 from .evidence import Evidence
 
-_COMMON = {"type", "name", "weight", "description"}
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:  # pydantic does not export it
+    ModelMetaclass = type(Form)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    score: float  # from 0 to 1; True and False will do
+    """What one grader makes of one run."""
+
+    score: float
+    """From 0 to 1. True and False will do."""
     explanation: str
     passes_at: float = 1
     votes: list[bool] | None = None
     reasons: list[str] | None = None
+    """Each judge's own words."""
     evidence: str | None = None
+    """What the judge was shown."""
 
 
-class Grader(Form):
+class _AnyOptionName(ModelMetaclass):
+    """Lets an option share its name with one of pydantic's methods, such as `json` or `copy`."""
+
+    def __new__(mcs, name: str, bases: tuple[type, ...], namespace: Json, **kwargs: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Field name .* shadows an attribute")
+            return super().__new__(mcs, name, bases, namespace, **kwargs)
+
+
+class Grader(Form, metaclass=_AnyOptionName):
     """A subclass declares `type` with its name as the default, its options, and `grade`.
 
+    Options may have any name, so this class has no attribute but the keys that every grader takes.
     Validators get the case's folder as `info.context["folder"]`.
     """
+
+    model_config = ConfigDict(protected_namespaces=())
 
     type: str
     name: Annotated[str, Field(min_length=1)]
@@ -34,31 +55,6 @@ class Grader(Form):
     arm: Literal["with-only", "both"] | None = None
     description: str | None = Field(default=None, max_length=500)
 
-    body_key: ClassVar[str | None] = None  # the option that a Markdown file's body supplies
-    judge_calls: ClassVar[int] = 0  # the fewest that one grading makes
-    needs_expected: ClassVar[bool] = False
-    needs_sandbox: ClassVar[bool] = False
-    may_change_workspace: ClassVar[bool] = False  # such graders run last, one at a time
-    in_reference: ClassVar[bool] = False  # whether `claude plugin eval` knows the type
-
     async def grade(self, run: Evidence) -> Verdict:
         """Raise NoEvidence to fail; any other exception is an error of the run."""
         raise NotImplementedError
-
-    @property
-    def seconds(self) -> float | None:
-        """The time limit of `grade`, where it does not keep one itself."""
-        return None if self.__module__.startswith(__package__ or "") else 120
-
-    @property
-    def source(self) -> Any:
-        """What the grader reads: its `target` or `focus`."""
-        return getattr(self, "target", getattr(self, "focus", None))
-
-    @property
-    def tools(self) -> list[str]:
-        """The tools that the agent must call to pass."""
-        return []
-
-    def config(self) -> Json:
-        return self.model_dump(mode="json", exclude=_COMMON, exclude_none=True)

@@ -5,44 +5,49 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ..processes.run_processes import Processes
+from ..processes.threads import in_thread
+from ..sandbox.shell import Shell
 from ..text import one_line
-from ..workspace.folders import in_thread
-from ..workspace.processes import Processes
-from ..workspace.shell import Shell
-from .base import Grader, Verdict
+from .base import Verdict
+from .built_in import BuiltInGrader, GraderServices, GraderTraits
 from .evidence import Evidence
 
 TAIL = 2000
 
 
-class Command(Grader):
+class Command(BuiltInGrader):
+    """Passes when a shell command exits with 0."""
+
     type: Literal["command"] = "command"
     run: Annotated[str, Field(min_length=1)]
     timeout_seconds: Annotated[int, Field(ge=1, le=3600)] = 120
 
-    body_key = "run"
-    needs_sandbox = True
-    may_change_workspace = True
+    traits = GraderTraits(body_key="run", needs_sandbox=True, may_change_workspace=True)
 
-    async def grade(self, run: Evidence) -> Verdict:
-        place = run.place
-        policy = replace(
-            place.policy,
-            readable=[*place.policy.readable, run.case_folder],
-            hidden=[folder for folder in place.hidden if folder != run.case_folder],
-        )
-        env = place.env | {"EVAL_CASE_DIR": str(run.case_folder)}
-        processes = Processes(run.slots, place.clock, place.folders.home)
-        shell = Shell(place.sandbox, policy, processes, env)
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
+        workspace = services.workspace
+        policy = workspace.policy
+        env = workspace.env
+        if run.case_folder:
+            policy = replace(
+                policy,
+                readable=[*policy.readable, run.case_folder],
+                hidden=[folder for folder in policy.hidden if folder != run.case_folder],
+            )
+            env = env | {"EVAL_CASE_DIR": str(run.case_folder)}
+        processes = Processes(services.cpu_slots, workspace.clock, workspace.folders.home)
+        shell = Shell(workspace.sandbox, policy, processes, env)
         # The copy stands at the workspace's own path, which links and virtual environments hold.
-        original = await in_thread(place.folders.stand_in)
+        original = await in_thread(workspace.folders.stand_in)
         try:
-            job = await shell.run(self.run, cwd=run.workspace, timeout=self.timeout_seconds)
-            code, output = job.code, job.take_output()[-TAIL:].strip()
+            command = await shell.run(self.run, cwd=run.workspace, timeout=self.timeout_seconds)
+            code = command.code
+            output = command.take_output()[-TAIL:].strip()
         finally:
             await shell.close()
             await processes.close()
-            place.folders.put_back(original)
+            workspace.folders.put_back(original)
         saw = f"no end within {self.timeout_seconds} s" if code is None else f"code {code}"
         wanted = f"wanted exit code 0 from `{one_line(self.run, 100)}`"
         return Verdict(code == 0, f"{wanted}; saw {saw}\n{output}".rstrip())

@@ -6,8 +6,9 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field, field_validator
 
 from ..errors import GraderError
-from ..workers.javascript import function_error
+from ..processes.javascript import function_error
 from .base import Verdict
+from .built_in import GraderServices, GraderTraits
 from .evaluator import Evaluator
 from .evidence import Evidence
 
@@ -21,12 +22,14 @@ _COMMENTS_AND_STRINGS = re.compile(
 
 
 class CustomScript(Evaluator):
+    """Scores what a JavaScript function returns for the expected and the actual output."""
+
     type: Literal["custom-script"] = "custom-script"
     function: str
     timeout_ms: Annotated[float, Field(gt=0, le=30_000)] = Field(default=5000, alias="timeoutMs")
     memory_mb: Annotated[float, Field(gt=0, le=50)] = Field(default=10, alias="memoryLimitMb")
 
-    body_key = "function"
+    traits = GraderTraits(body_key="function")
     retired_keys: ClassVar = dict.fromkeys(
         ("code", "body", "rules"), f"write `function`, holding the whole `{_SIGNATURE} {{...}}`"
     )
@@ -43,16 +46,17 @@ class CustomScript(Evaluator):
             raise ValueError(f"it must begin with exactly `{_SIGNATURE}`")
         if re.search(r"\b(import|require)\s*\(", code):
             raise ValueError("a script has no modules; remove import( and require(")
-        if problem := function_error(source):
+        problem = function_error(source)
+        if problem:
             raise ValueError(f"it is not valid JavaScript ({problem}); mend it")
         if not re.search(r"\b(return|throw)\b", code):
             raise ValueError("it never returns; return a score from 0 to 1")
         return source
 
-    async def grade(self, run: Evidence) -> Verdict:
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         limits = (self.timeout_ms / 1000, self.memory_mb)
         actual = run.actual(self.target)
-        result = await run.javascript.score(self.function, run.expected, actual, *limits)
+        result = await services.javascript.score(self.function, run.expected, actual, *limits)
         if "returned" in result:
             raise GraderError(f"it returned {result['returned']}; return a number from 0 to 1")
         if "threw" in result:

@@ -1,4 +1,4 @@
-"""What a grader can look at, and the services that it can call."""
+"""What a grader can look at."""
 
 import json
 import re
@@ -9,14 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from ..files import MIB, image_type, inside, real
-from ..forms import Form
-from ..model.line import Line
+from ..parsing.validation import Form
 from ..text import compact
 from ..transcript import Transcript
-from ..workers.javascript import JavaScript
-from ..workers.pool import Pool
-from ..workspace.place import Workplace
-from ..workspace.processes import Slots
 from .run import Run
 
 LARGEST_FILE = 10 * MIB
@@ -26,6 +21,8 @@ _FENCE = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
 
 
 class FileTarget(Form):
+    """A file in the final workspace."""
+
     source: Literal["file"]
     path: str
 
@@ -46,6 +43,7 @@ Target = Annotated[
 
 
 def label(target: Target) -> str:
+    """How messages name a target."""
     return target if isinstance(target, str) else target.path
 
 
@@ -55,20 +53,18 @@ class NoEvidence(Exception):
 
 @dataclass(frozen=True)
 class Evidence(Run):
+    """What a grader type is given: a Python grader's fields, and the text of any target."""
+
     transcript: Transcript
-    case_folder: Path
-    meta: Any  # the example's meta.json, or None
-    judge_model: str
-    forced_judge: bool  # --eval-judge-model beats a grader's own model
-    line: Line
-    place: Workplace
-    javascript: JavaScript
-    python: Pool
-    slots: Slots  # not the agents', whose commands a slow grader would hold up
+    case_folder: Path | None
+    meta: Any
+    """The contents of the example's meta.json, or None."""
 
     def text(self, target: Target) -> str:
+        """Raises NoEvidence when the target is missing or is not text."""
         if isinstance(target, FileTarget):
-            if image_type(data := self.file(target.path)):
+            data = self.file(target.path)
+            if image_type(data):
                 raise NoEvidence(f"{target.path} is an image, which only an llm grader can read")
             return data.decode("utf-8-sig", "replace")
         if target == "mock_calls":
@@ -80,6 +76,7 @@ class Evidence(Run):
         return self.transcript.text if target == "trace" else self.last_message
 
     def file(self, name: str) -> bytes:
+        """The bytes of a file in the workspace. Raises NoEvidence."""
         path = real(self.workspace / name)
         if not inside(path, self.workspace):
             raise NoEvidence(f"{name} leads out of the workspace")
@@ -93,6 +90,7 @@ class Evidence(Run):
             raise NoEvidence(f"{name} may not be read") from None
 
     def actual(self, target: Target) -> Any:
+        """A target as the evaluators see it: parsed, if it is JSON."""
         return json_or_text(self.text(target))
 
 

@@ -7,9 +7,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from ..forms import Texts
+from ..parsing.validation import Texts
 from ..text import compact, one_line
 from .base import Verdict
+from .built_in import GraderServices, GraderTraits
 from .evaluator import Evaluator
 from .evidence import Evidence
 
@@ -22,12 +23,14 @@ _NUMERIC = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 
 
 class ExactDiff(Evaluator):
+    """Compares the output, as JSON, with the expected output."""
+
     type: Literal["exact-diff"] = "exact-diff"
     paths: Texts | None = None
     tolerance: Annotated[float, Field(ge=0)] = Field(default=1e-6, alias="numericTolerance")
     allow_extra: bool = Field(default=True, alias="allowExtraFields")
 
-    needs_expected = True
+    traits = GraderTraits(needs_expected=True)
     retired_keys: ClassVar = {"rules": "write `paths`, `numericTolerance` and `allowExtraFields`"}
 
     @field_validator("paths")
@@ -38,13 +41,15 @@ class ExactDiff(Evaluator):
                 raise ValueError(f"{path!r} is not a path such as a.b, list[].x or list[0].x")
         return paths
 
-    async def grade(self, run: Evidence) -> Verdict:
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         score, misses = self.compare(run.expected, run.actual(self.target))
-        more = [f"and {len(misses) - MOST_LISTED} more"] * (len(misses) > MOST_LISTED)
-        explanation = "\n".join(misses[:MOST_LISTED] + more) or "every path matches"
+        explanation = "\n".join(misses[:MOST_LISTED]) or "every path matches"
+        if len(misses) > MOST_LISTED:
+            explanation += f"\nand {len(misses) - MOST_LISTED} more"
         return Verdict(score, explanation, self.pass_threshold)
 
     def compare(self, expected: Any, actual: Any) -> tuple[float, list[str]]:
+        """The share of paths that match, and a line for each difference."""
         both_objects = isinstance(expected, dict) and isinstance(actual, dict)
         if self.paths:
             steps = {path: _STEP.findall(path) for path in self.paths}
@@ -80,7 +85,8 @@ class ExactDiff(Evaluator):
         if expected == ANY:
             return True
         if {type(expected), type(actual)} & {int, float}:
-            first, second = _number(expected), _number(actual)
+            first = _number(expected)
+            second = _number(actual)
             try:
                 return first == second or abs(first - second) <= self.tolerance
             except OverflowError:
@@ -96,9 +102,11 @@ def _number(value: Any) -> float:
 
 
 def _select(value: Any, steps: list[tuple[str, str]]) -> Any:
+    """The value at a path. An empty index stands for every item of a list."""
     if not steps or value == ANY:
         return value
-    (index, key), rest = steps[0], steps[1:]
+    (index, key) = steps[0]
+    rest = steps[1:]
     if key:
         return _select(value.get(key), rest) if isinstance(value, dict) else None
     if not isinstance(value, list):

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ..text import one_line
-from .base import Grader, Verdict
+from .base import Verdict
+from .built_in import BuiltInGrader, GraderServices, GraderTraits
 from .evidence import Evidence
 
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "."}
@@ -22,10 +23,13 @@ def glob_regex(glob: str) -> re.Pattern[str]:
 
 
 def _translate(tokens: list[str]) -> str:
-    parts, at = [], 0
+    parts = []
+    at = 0
     while at < len(tokens):
-        token, end = tokens[at], at
-        if token == "{" and (group := _alternatives(tokens, at)):
+        token = tokens[at]
+        end = at
+        group = _alternatives(tokens, at) if token == "{" else None
+        if group:
             options, end = group
             literal = _wildcards_only("".join(tokens[at : end + 1]))
             parts.append(f"(?:{'|'.join(map(_translate, options))}|{literal})")
@@ -47,7 +51,8 @@ def _class(inside: str) -> str:
         f"{re.escape(low)}-{re.escape(high)}" if high and low <= high else re.escape(low + high)
         for low, high in re.findall(r"(?s)(.)(?:-(.))?", inside[negated:])
     ]
-    return f"[{'^/' * negated}{''.join(members)}]"
+    opening = "[^/" if negated else "["
+    return f"{opening}{''.join(members)}]"
 
 
 def _alternatives(tokens: list[str], start: int) -> tuple[list[list[str]], int] | None:
@@ -65,14 +70,16 @@ def _alternatives(tokens: list[str], start: int) -> tuple[list[list[str]], int] 
     return None
 
 
-class FileExists(Grader):
+class FileExists(BuiltInGrader):
+    """Passes when the run created a file that fits a glob, or, if so asked, none."""
+
     type: Literal["file_exists"] = "file_exists"
     path: Annotated[str, Field(min_length=1, max_length=500)]
     exists: bool = True
 
-    in_reference = True
+    traits = GraderTraits(in_reference=True)
 
-    async def grade(self, run: Evidence) -> Verdict:
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         found = list(filter(glob_regex(self.path).fullmatch, run.files))
         saw = one_line(", ".join((found or run.files)[:20])) or "no new file"
         wanted = f"{'a' if self.exists else 'no'} new file {self.path}"

@@ -8,7 +8,8 @@ from pydantic import Field, ValidationInfo, model_validator
 
 from ..files import MIB, image_type, inside, read_text, real
 from ..transcript import text_block
-from .base import Grader, Verdict
+from .base import Verdict
+from .built_in import BuiltInGrader, GraderServices, GraderTraits
 from .evidence import Evidence, FileTarget, NoEvidence, Target
 from .voting import fitted, steps_text, vote
 
@@ -22,12 +23,12 @@ _KINDS = {
 }
 
 
-class Judged(Grader):
+class Judged(BuiltInGrader):
+    """A grader whose verdict is a judge's vote on a rubric."""
+
     criteria: Annotated[str, Field(min_length=1)]
 
-    body_key = "criteria"
-    judge_calls = 2
-    in_reference = True
+    traits = GraderTraits(body_key="criteria", judge_calls=2, in_reference=True)
 
     @property
     def rubric(self) -> str:
@@ -35,18 +36,21 @@ class Judged(Grader):
 
 
 class Llm(Judged):
+    """Passes when a judge finds that the evidence meets the rubric."""
+
     type: Literal["llm"] = "llm"
     focus: Target = "last_message"
 
-    synonyms: ClassVar = {"target": "focus"}
+    _synonyms: ClassVar = {"target": "focus"}
 
-    async def grade(self, run: Evidence) -> Verdict:
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         focus = self.focus
         kind = _KINDS[focus] if isinstance(focus, str) else f"the file {focus.path}"
         opening = f"{self.rubric}The evidence is {kind}."
         if isinstance(focus, FileTarget):
             data = run.file(focus.path)
-            if media := image_type(data):
+            media = image_type(data)
+            if media:
                 if len(data) > LARGEST_IMAGE:
                     raise NoEvidence(f"{focus.path} is over the 3.75 MB that a judge can be shown")
                 source = {"type": "base64", "media_type": media}
@@ -54,14 +58,20 @@ class Llm(Judged):
                     "type": "image",
                     "source": source | {"data": base64.b64encode(data).decode()},
                 }
-                return await vote(run, [text_block(opening), image], f"({media}: {focus.path})")
+                return await vote(
+                    services.judge, [text_block(opening), image], f"({media}: {focus.path})"
+                )
             if data.startswith(b"%PDF-") or b"\0" in data:
                 raise NoEvidence(f"{focus.path} is neither text nor an image, so it was not judged")
         text = steps_text(run.transcript.lines) if focus == "trace" else fitted(run.text(focus))
-        return await vote(run, f"{opening}\n\n<evidence>\n{text or '(empty)'}\n</evidence>", text)
+        return await vote(
+            services.judge, f"{opening}\n\n<evidence>\n{text or '(empty)'}\n</evidence>", text
+        )
 
 
 class Baseline(Judged):
+    """Passes when a judge finds the run as good as a saved trace."""
+
     type: Literal["baseline"] = "baseline"
     baseline_file: str
 
@@ -84,9 +94,9 @@ class Baseline(Judged):
         self._recorded = steps_text(lines)
         return self
 
-    async def grade(self, run: Evidence) -> Verdict:
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         return await vote(
-            run,
+            services.judge,
             f"{self.rubric}By this rubric, is the new run as good as the recorded one, or better?"
             f"\n\n<recorded>\n{self._recorded}\n</recorded>"
             f"\n\n<new>\n{steps_text(run.transcript.lines)}\n</new>",

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from ..errors import GraderError
-from ..model.names import resolve
 from ..text import as_text, one_line
 from .base import Verdict
+from .built_in import GraderServices, GraderTraits
 from .evaluator import Evaluator, Share
 from .evidence import Evidence, json_or_text
 from .voting import fitted, steps_text
@@ -21,6 +21,8 @@ reason in a few sentences, and then """
 
 
 class LlmJudge(Evaluator):
+    """Scores what one judge says, as a number or as a label that stands for one."""
+
     type: Literal["llm-judge"] = "llm-judge"
     instructions: str = Field(alias="promptExtension", min_length=10)
     model: str | None = None
@@ -29,8 +31,7 @@ class LlmJudge(Evaluator):
     doc_label: str = Field(default="output", alias="docLabel")
     pass_threshold: Share = Field(default=0.7, alias="passThreshold")
 
-    body_key = "promptExtension"
-    judge_calls = 1
+    traits = GraderTraits(body_key="promptExtension", judge_calls=1)
 
     @model_validator(mode="after")
     def _has_labels(self) -> Self:
@@ -38,8 +39,7 @@ class LlmJudge(Evaluator):
             raise ValueError("`mode: discrete` needs `labels`, such as {good: 1, bad: 0}")
         return self
 
-    async def grade(self, run: Evidence) -> Verdict:
-        own = self.model and not run.forced_judge and resolve(self.model, run.place.environ)
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         wanted = "`score`, a number from 0 to 1."
         if self.mode == "discrete":
             wanted = f"`label`, exactly one of {json.dumps(list(self.labels or ()))}."
@@ -51,10 +51,9 @@ class LlmJudge(Evaluator):
             if value is not None:
                 question += f"\n\n<{tag}>\n{fitted(as_text(value))}\n</{tag}>"
         for attempt in range(1, ATTEMPTS + 1):
-            reply = await run.line.judge(
-                own or run.judge_model, _SYSTEM + wanted, question, attempt, self._usable
-            )
-            if answer := self._read(reply):
+            reply = await services.judge.ask(_SYSTEM + wanted, question, attempt, self._usable)
+            answer = self._read(reply)
+            if answer:
                 score, reason = answer
                 explanation = f"the judge scored {score:g}. {one_line(reason, 400)}"
                 return Verdict(
@@ -69,6 +68,7 @@ class LlmJudge(Evaluator):
         return self._read(reply) is not None
 
     def _read(self, reply: str) -> tuple[float, str] | None:
+        """The score and the reason in a reply; None if it has no usable score."""
         answer: Any = json_or_text(reply[reply.find("{") : reply.rfind("}") + 1])
         if not isinstance(answer, dict):
             return None

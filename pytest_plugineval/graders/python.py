@@ -10,30 +10,33 @@ from pydantic import Field
 
 from ..errors import FileError, GraderError
 from ..files import read_text
-from ..forms import validate
+from ..parsing.validation import validate
+from ..parsing.yamlfile import Map, SourceLine
 from ..text import one_line
-from ..yamlfile import Map, Place
-from .base import Grader, Verdict
+from .base import Verdict
+from .built_in import BuiltInGrader, GraderServices, GraderTraits
 from .evidence import Evidence
 from .run import Run
 
-WORKER = "pytest_plugineval.python_worker"
+WORKER = "pytest_plugineval.graders.python_worker"
 
 _SETTINGS = ("weight", "arm", "timeout_seconds")
 
 
-class Python(Grader):
+class Python(BuiltInGrader):
+    """Scores what `grade(run)` in a Python file returns."""
+
     type: Literal["python"] = "python"
     file: str
     timeout_seconds: Annotated[int, Field(ge=1, le=3600)] = 120
 
-    may_change_workspace = True
+    traits = GraderTraits(may_change_workspace=True)
 
-    async def grade(self, run: Evidence) -> Verdict:
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         given = {field.name: getattr(run, field.name) for field in fields(Run)}
         given |= {"workspace": str(run.workspace), "tool_calls": list(map(asdict, run.tool_calls))}
-        job = {"file": str(run.case_folder / self.file), "run": given}
-        answer = await run.python.ask(job, self.timeout_seconds)
+        job = {"file": str(Path(run.case_folder or "", self.file)), "run": given}
+        answer = await services.python.ask(job, self.timeout_seconds)
         if "broke" in answer:
             raise GraderError(answer["broke"])
         return Verdict(answer["score"], answer["explanation"])
@@ -46,20 +49,22 @@ def read_python_grader(path: Path) -> Python:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         problem = f"this is not valid Python ({getattr(error, 'msg', error)}); mend it"
         raise FileError(path, getattr(error, "lineno", None) or 1, problem) from None
-    settings = Map(Place(path, 1))
+    settings = Map(SourceLine(path, 1))
     settings.put("name", path.stem, settings.place)
     settings.put("file", f"graders/{path.name}", settings.place)
-    description, defined = ast.get_docstring(module), False
+    description = ast.get_docstring(module)
+    defined = False
     for node in module.body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == "grade":
-            description, defined = description or ast.get_docstring(node), True
+            description = description or ast.get_docstring(node)
+            defined = True
         elif isinstance(node, ast.ImportFrom):
             defined |= any((alias.asname or alias.name) == "grade" for alias in node.names)
         elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             name = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
             defined |= name == "grade"
             if name in _SETTINGS:
-                place = Place(path, node.lineno)
+                place = SourceLine(path, node.lineno)
                 try:
                     settings.put(name, ast.literal_eval(node.value), place)
                 except (ValueError, TypeError):

@@ -5,29 +5,33 @@ from typing import ClassVar, Literal
 
 from pydantic import ValidationInfo, field_validator
 
+from ..processes.javascript import regex_error
 from ..text import one_line, plural
-from ..workers.javascript import regex_error
-from .base import Grader, Verdict
+from .base import Verdict
+from .built_in import BuiltInGrader, GraderServices, GraderTraits
 from .evidence import Evidence, Target, label
 
 
 def checked_pattern(pattern: str, flags: str = "") -> str:
-    if problem := regex_error(pattern, flags):
+    """The pattern, if it compiles. Raises ValueError with the cure."""
+    problem = regex_error(pattern, flags)
+    if problem:
         cure = "use `flags: i`" if "(?i)" in pattern else "escape special characters with \\"
         raise ValueError(f"this is not a JavaScript regex ({problem}); {cure}")
     return pattern
 
 
-class Regex(Grader):
+class Regex(BuiltInGrader):
+    """Passes when a pattern is found, is not, or is found so many times."""
+
     type: Literal["regex"] = "regex"
     target: Target = "last_message"
     flags: str = ""
     pattern: str
     match: str = "contains"
 
-    body_key = "pattern"
-    in_reference = True
-    synonyms: ClassVar = {"focus": "target"}
+    traits = GraderTraits(body_key="pattern", in_reference=True)
+    _synonyms: ClassVar = {"focus": "target"}
 
     @field_validator("flags")
     @classmethod
@@ -48,9 +52,12 @@ class Regex(Grader):
             raise ValueError("give contains, not_contains or count:N")
         return match
 
-    async def grade(self, run: Evidence) -> Verdict:
-        text, count = run.text(self.target), self.match.partition(":")[2]
-        (found,) = await run.javascript.search(self.pattern, self.flags, [text], count=bool(count))
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
+        text = run.text(self.target)
+        count = self.match.partition(":")[2]
+        (found,) = await services.javascript.search(
+            self.pattern, self.flags, [text], count=bool(count)
+        )
         what = f"/{one_line(self.pattern)}/{self.flags} in {label(self.target)}"
         if count:
             wanted = plural(int(count), "time")

@@ -14,15 +14,24 @@ from .regex import Regex
 from .tools import ToolOrder, ToolUsed
 
 BUILT_IN: tuple[type[Grader], ...] = (
-    *(Regex, ToolUsed, ToolOrder, FileExists, Llm, Baseline),
-    *(Command, ExactDiff, LlmJudge, CustomScript),
+    Regex,
+    ToolUsed,
+    ToolOrder,
+    FileExists,
+    Llm,
+    Baseline,
+    Command,
+    ExactDiff,
+    LlmJudge,
+    CustomScript,
 )
 
-Types = dict[str, type[Grader]]
+GraderTypes = dict[str, type[Grader]]
 
 
-def grader_types(further: Iterable[type[Grader]] = ()) -> Types:
-    types: Types = {}
+def grader_types(further: Iterable[type[Grader]] = ()) -> GraderTypes:
+    """The built-in types and these further ones. Raises UsageError for one that is unfit."""
+    types: GraderTypes = {}
     for each in (*BUILT_IN, *further):
         is_grader = isinstance(each, type) and issubclass(each, Grader)
         name = each.model_fields["type"].default if is_grader else None

@@ -5,15 +5,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from ..forms import Form
+from ..parsing.validation import Form
+from ..permissions.grants import canonical
 from ..text import compact, one_line, plural
-from ..workspace.grants import canonical
-from .base import Grader, Verdict
+from .base import Verdict
+from .built_in import BuiltInGrader, GraderServices, GraderTraits
 from .evidence import Evidence
 from .regex import checked_pattern
 
 
-class Call(Form):
+class CallPattern(Form):
+    """Describes calls by their tool and, if given, a regex over their input."""
+
     tool: Annotated[str, Field(min_length=1)]
     input_match: str | None = None
 
@@ -26,22 +29,25 @@ class Call(Form):
     def label(self) -> str:
         return self.tool + (f" with input /{self.input_match}/" if self.input_match else "")
 
-    async def positions(self, run: Evidence) -> list[int]:
+    async def positions(self, run: Evidence, services: GraderServices) -> list[int]:
+        """The indexes of the run's calls that fit."""
         calls = run.tool_calls
         named = [i for i, call in enumerate(calls) if canonical(call.name) == canonical(self.tool)]
         if not self.input_match:
             return named
         inputs = [compact(calls[i].input) for i in named]
-        found = await run.javascript.search(self.input_match, "", inputs)
+        found = await services.javascript.search(self.input_match, "", inputs)
         return [i for i, matches in zip(named, found, strict=True) if matches.total]
 
 
-class ToolUsed(Call, Grader):
+class ToolUsed(CallPattern, BuiltInGrader):
+    """Passes when a tool was called as often as wanted."""
+
     type: Literal["tool_used"] = "tool_used"
     min: int | None = Field(default=None, ge=0)
     max: int | None = Field(default=None, ge=0)
 
-    in_reference = True
+    traits = GraderTraits(in_reference=True)
 
     @model_validator(mode="after")
     def _can_pass(self) -> Self:
@@ -54,15 +60,15 @@ class ToolUsed(Call, Grader):
         return int(self.max != 0) if self.min is None else self.min
 
     @property
-    def tools(self) -> list[str]:
+    def needed_tools(self) -> list[str]:
         return [self.tool] if self.least else []
 
-    async def grade(self, run: Evidence) -> Verdict:
-        count = len(await self.positions(run))
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
+        count = len(await self.positions(run, services))
         if self.max is None:
             wanted = f"at least {plural(self.least, 'call')}"
         else:
-            span = f"{self.least} to " * (self.least != self.max)
+            span = "" if self.least == self.max else f"{self.least} to "
             wanted = span + plural(self.max, "call")
         passed = self.least <= count and (self.max is None or count <= self.max)
         others = "" if passed else f" ({_all_calls(run)})"
@@ -73,25 +79,30 @@ def _named(value: Any) -> Any:
     return {"tool": value} if isinstance(value, str) else value
 
 
-Step = Annotated[Call, BeforeValidator(_named, json_schema_input_type=Call | str)]
+OrderedCall = Annotated[
+    CallPattern, BeforeValidator(_named, json_schema_input_type=CallPattern | str)
+]
 
 
-class ToolOrder(Grader):
+class ToolOrder(BuiltInGrader):
+    """Passes when one tool was first called before another was."""
+
     type: Literal["tool_order"] = "tool_order"
-    before: Step
-    after: Step
+    before: OrderedCall
+    after: OrderedCall
 
-    in_reference = True
+    traits = GraderTraits(in_reference=True)
 
     @property
-    def tools(self) -> list[str]:
+    def needed_tools(self) -> list[str]:
         return [self.before.tool, self.after.tool]
 
-    async def grade(self, run: Evidence) -> Verdict:
+    async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         wanted = f"wanted {self.before.label} before {self.after.label}"
         firsts = []
         for step in (self.before, self.after):
-            if not (positions := await step.positions(run)):
+            positions = await step.positions(run, services)
+            if not positions:
                 return Verdict(False, f"{wanted}; saw no {step.label} ({_all_calls(run)})")
             firsts.append(positions[0] + 1)
         before, after = firsts

@@ -5,10 +5,10 @@ import re
 from collections.abc import Awaitable, Iterable
 from typing import Any, TypeVar
 
+from ..llm.judge import Judge
 from ..text import Json, compact, cut_middle, one_line
 from ..transcript import blocks
 from .base import Verdict
-from .evidence import Evidence
 
 T = TypeVar("T")
 
@@ -21,8 +21,10 @@ _NEGATED = re.compile(r"(\b(not|never|no|cannot)|n['\u2019]t)\W+(\w+[ ]+){0,3}\W
 
 
 def read_vote(reply: str) -> bool:
+    """Whether a judge's reply says PASS."""
     for line in reversed(reply.splitlines()):
-        if (word := _MARKUP.sub("", line).upper()) in ("PASS", "FAIL"):
+        word = _MARKUP.sub("", line).upper()
+        if word in ("PASS", "FAIL"):
             return word == "PASS"
     text = reply.lower()
     words = set(re.findall(r"\w+", text))
@@ -30,6 +32,7 @@ def read_vote(reply: str) -> bool:
 
 
 def fitted(evidence: str) -> str:
+    """Evidence, cut to what a judge is shown."""
     return cut_middle(evidence, 80_000, 20_000)
 
 
@@ -39,8 +42,8 @@ def steps_text(lines: Iterable[Any]) -> str:
     for line in lines:
         if not isinstance(line, dict):
             steps.append(line)
-        elif isinstance(message := line.get("message"), dict):
-            step = {"type": line.get("type"), "content": _content(message.get("content"))}
+        elif isinstance(line.get("message"), dict):
+            step = {"type": line.get("type"), "content": _content(line["message"].get("content"))}
             if step["content"]:
                 steps.append(step | ({"subagent": True} if line.get("parent_tool_use_id") else {}))
         elif line.get("type") in ("system", "result"):
@@ -77,14 +80,13 @@ async def settled(*calls: Awaitable[T]) -> list[T]:
     return results  # type: ignore[return-value]
 
 
-async def vote(run: Evidence, content: str | list[Json], evidence: str | None = None) -> Verdict:
-    def ask(number: int) -> Awaitable[str]:
-        return run.line.judge(run.judge_model, SYSTEM, content, number)
-
-    replies = await settled(ask(1), ask(2))
+async def vote(judge: Judge, content: str | list[Json], evidence: str | None = None) -> Verdict:
+    """The majority's verdict on a question. `evidence` is what the report shows of it."""
+    replies = await settled(judge.ask(SYSTEM, content, 1), judge.ask(SYSTEM, content, 2))
     if read_vote(replies[0]) != read_vote(replies[1]):
-        replies.append(await ask(3))
-    votes, reasons = list(map(read_vote, replies)), [reply.strip() for reply in replies]
+        replies.append(await judge.ask(SYSTEM, content, 3))
+    votes = [read_vote(reply) for reply in replies]
+    reasons = [reply.strip() for reply in replies]
     if not all(reasons):
         return Verdict(False, "the judge gave an empty reply", 1, votes, reasons, evidence)
     passed = sum(votes) >= 2

@@ -9,16 +9,19 @@ from typing import Any, Literal
 
 from ..errors import FileError
 from ..files import read_json, read_text
-from ..forms import Form, Texts, validate
+from ..parsing.markdown import read_markdown
+from ..parsing.validation import Form, Texts, validate
+from ..parsing.yamlfile import Map, SourceLine
 from ..subject.plugin import Plugin, plain_name
 from ..text import Json
-from ..yamlfile import Map, Place, read_markdown
 from .guards import Guard, parse_guards
 
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
 
 
 class MockFile(Form):
+    """The frontmatter of a mock."""
+
     type: Literal["fixed", "agent"] = "fixed"
     expect: dict[str, Any] | None = None
     error: bool | None = None
@@ -28,6 +31,8 @@ class MockFile(Form):
 
 @dataclass(frozen=True)
 class Mock:
+    """A stand-in for one MCP tool. It is `declared` if a plugin of the arm has its server."""
+
     server: str  # the folder's name
     tool: str
     path: Path
@@ -47,11 +52,14 @@ class Mock:
 
 @dataclass(frozen=True)
 class MockFolder:
+    """What one `mocks/` folder holds."""
+
     mocks: list[Mock]
     listings: dict[tuple[str, str], Json]  # from _tools.json, by server and tool
 
 
 def read_mock_folder(folder: Path) -> MockFolder:
+    """Raises FileError or FileErrors. A folder that is not there holds nothing."""
     found = MockFolder([], {})
     for server in sorted(folder.iterdir()) if folder.is_dir() else ():
         if server.name.startswith(".") or not server.is_dir():
@@ -105,9 +113,10 @@ def _read_listing(path: Path) -> list[Json]:
 
 def _read_mock(path: Path) -> list[Mock]:
     front, body = read_markdown(path)
-    front = front or Map(Place(path, 1))
+    front = front or Map(SourceLine(path, 1))
     form = validate(MockFile, front)
-    is_server, is_agent = path.name == "_server.md", form.type == "agent"
+    is_server = path.name == "_server.md"
+    is_agent = form.type == "agent"
     tools = (form.tools or []) if is_server else [path.stem]
     mistakes = [
         (

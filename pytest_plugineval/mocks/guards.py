@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from ..parsing.yamlfile import Map
+from ..processes.javascript import JavaScript, regex_error
 from ..text import as_text, compact, one_line
-from ..workers.javascript import JavaScript, regex_error
-from ..yamlfile import Map
 
 MISSING = object()
 
@@ -39,6 +39,8 @@ def _scalar_text(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Guard:
+    """What the value at one dotted path of a call's input must be."""
+
     path: str
     wanted: Any
 
@@ -54,7 +56,8 @@ class Guard:
             return type(value) in _TYPES[self.wanted]
         if value is None or isinstance(value, list | dict):
             return False
-        if isinstance(self.wanted, str) and (regex := _REGEX.fullmatch(self.wanted)):
+        regex = _as_regex(self.wanted)
+        if regex:
             (found,) = await javascript.search(regex[1], regex[2], [_scalar_text(value)])
             return bool(found.total)
         literals = self.wanted if isinstance(self.wanted, list) else [self.wanted]
@@ -62,14 +65,16 @@ class Guard:
 
 
 def parse_guards(expect: Map, prefix: str = "") -> list[Guard]:
+    """A guard for each leaf of `expect`. Raises FileError."""
     guards = []
     for key, wanted in expect.items():
         if isinstance(wanted, Map):
             guards += parse_guards(wanted, f"{prefix}{key}.")
-        elif problem := _problem(wanted):
+            continue
+        problem = _problem(wanted)
+        if problem:
             raise expect.places[key].error(f"`expect` for {prefix}{key}: {problem}")
-        else:
-            guards.append(Guard(prefix + key, wanted))
+        guards.append(Guard(prefix + key, wanted))
     return guards
 
 
@@ -77,7 +82,8 @@ def _problem(wanted: Any) -> str | None:
     literals = wanted if isinstance(wanted, list) else [wanted]
     if not literals or any(each is None or isinstance(each, list | dict) for each in literals):
         return "give a type, a value, a list of values or a /regex/"
-    if not isinstance(wanted, str) or not (regex := _REGEX.fullmatch(wanted)):
+    regex = _as_regex(wanted)
+    if not regex:
         return None
     if set(regex[2]) - set("is"):
         return "this reads as a /regex/, whose only flags are i and s; put a literal in a list"
@@ -85,3 +91,8 @@ def _problem(wanted: Any) -> str | None:
     if re.search(r"[()|^$\\]", bare):
         return "a guard's regex takes no groups, alternation or inner anchors; use a list of values"
     return regex_error(regex[1], regex[2])
+
+
+def _as_regex(wanted: Any) -> re.Match[str] | None:
+    """The pattern and the flags of a value that is written as /regex/."""
+    return _REGEX.fullmatch(wanted) if isinstance(wanted, str) else None

@@ -24,6 +24,7 @@ def recording_path(mock: Mock, given: Json, body: str, earlier: Sequence[Json]) 
 
 
 def find_recording(path: Path) -> Json | None:
+    """The recording at this path, if a complete one is there."""
     try:
         found = read_json(path)
     except FileError:
@@ -41,7 +42,8 @@ def write_recordings(output: Path, recordings: dict[str, Json]) -> None:
     """`recordings` is keyed by the path at which each would be adopted."""
     lines = ["To replay a recording with no model call, copy it to the folder under it.", ""]
     for name, recording in sorted(recordings.items()):
-        destination, text = Path(name), json.dumps(recording, indent=2, ensure_ascii=False) + "\n"
+        destination = Path(name)
+        text = json.dumps(recording, indent=2, ensure_ascii=False) + "\n"
         path = output / "mock-recordings" / destination.parent.name / destination.name
         write_text(path, text)
         lines += [f"{path}  sha256={_sha(text)}", f"    -> {destination.parent}/"]

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
+from ..clock import timestamp
 from ..errors import SetupError, ToolError
-from ..model.line import Line
+from ..llm.run_client import RunClient
+from ..processes.javascript import JavaScript
+from ..processes.pool import WorkerFailed
 from ..text import Json, compact
 from ..transcript import Transcript
-from ..workers.javascript import JavaScript
-from ..workers.pool import WorkerFailed
 from .files import Mock
 from .recordings import find_recording, recording_path
 from .template import substitute
@@ -30,10 +30,12 @@ class MockAbort(Exception):
 
 
 class Responder:
+    """One run's mocks. It remembers the calls that a model has answered."""
+
     def __init__(
         self,
         mocks: Sequence[Mock],
-        line: Line,
+        client: RunClient,
         javascript: JavaScript,
         *,
         model: str,
@@ -42,8 +44,10 @@ class Responder:
     ) -> None:
         self.mocks = {mock.name: mock for mock in mocks}
         self.recordings: dict[str, Json] = {}
-        self._line, self._javascript = line, javascript
-        self._model, self._recorded_model = model, recorded_model
+        self._client = client
+        self._javascript = javascript
+        self._model = model
+        self._recorded_model = recorded_model
         self._allowance = CALLS_PER_TURN * max_turns
         self._earlier: list[Json] = []
         self._one_at_a_time = asyncio.Lock()
@@ -54,11 +58,13 @@ class Responder:
         mock = self.mocks[name]
         try:
             for guard in mock.guards:
-                if reason := await guard.violation(given, self._javascript):
+                reason = await guard.violation(given, self._javascript)
+                if reason:
                     raise MockAbort(mock, f"{reason} ({mock.path})")
         except WorkerFailed as error:
             raise SetupError(f"{mock.path}: {error}") from None
-        output, failed = substitute(mock.body, given, mock.path.parent), mock.form.error
+        output = substitute(mock.body, given, mock.path.parent)
+        failed = mock.form.error
         if mock.form.type == "agent":
             async with self._one_at_a_time:
                 output, failed = await self._play(mock, given, output)
@@ -79,7 +85,8 @@ class Responder:
 
     def summary(self, transcript: Transcript) -> Json | None:
         """The document's `mocks`."""
-        if (log := self.call_log(transcript)) is None:
+        log = self.call_log(transcript)
+        if log is None:
             return None
         servers: dict[str, Json] = {}
         for mock in self.mocks.values():
@@ -99,7 +106,7 @@ class Responder:
                 "total": len(log),
                 "errors": sum("isError" in call for call in log),
                 "unmocked": sorted(set(called) - set(self.mocks)),
-                "costUsd": self._line.meter.cost("mock"),
+                "costUsd": self._client.meter.cost("mock"),
                 "replay": {"hits": self._hits, "misses": len(self._earlier) - self._hits},
             },
         }
@@ -108,17 +115,19 @@ class Responder:
         if len(self._earlier) >= self._allowance:
             raise MockAbort(mock, f"agent mocks were called over {self._allowance} times")
         path = recording_path(mock, given, body, self._earlier)
-        if recording := find_recording(path):
+        recording = find_recording(path)
+        if recording:
             self._hits += 1
         else:
             output, verdict = await self._ask(mock, given, body)
-            recording = self.recordings[str(path)] = {
+            recording = {
                 "input": given,
                 "output": output,
                 "verdict": verdict,
-                "recordedAt": datetime.now(UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
+                "recordedAt": timestamp(),
                 "model": self._recorded_model,
             }
+            self.recordings[str(path)] = recording
         answer = {key: recording[key] for key in ("output", "verdict")}
         self._earlier.append({"server": mock.server, "tool": mock.tool, "input": given} | answer)
         return recording["output"], recording["verdict"] != "ok"
@@ -130,7 +139,7 @@ class Responder:
         call = compact({"server": mock.server, "tool": mock.tool, "input": given})
         earlier = "\n".join(map(compact, self._earlier)) or "(none)"
         question = f"Earlier calls:\n{earlier}\n\nThe call to answer:\n{call}"
-        answer = await self._line.ask("mock", self._model, system, question)
+        answer = await self._client.ask("mock", self._model, system, question)
         word, colon, rest = answer.lstrip().partition(":")
         if colon and word == "ABORT" and mock.form.abort_when:
             raise MockAbort(mock, rest.strip())

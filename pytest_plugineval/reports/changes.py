@@ -6,28 +6,32 @@ from ..results.compare import CaseChange, Comparison, Side
 from ..text import plural
 from . import wording
 from .overview import Note, evidence, verdict
-from .rows import Entry
+from .rows import TableRow
 from .wording import line, listing
 
 HEADINGS = ["change", "case", "A", "B", "delta"]
 
 
 def sides(result: Comparison) -> list[Note]:
+    """A line about each of the two results."""
     return [Note("A", _describe(result.a)), Note("B", _describe(result.b))]
 
 
-def entries(result: Comparison, limit: int) -> tuple[list[Entry], str]:
+def entries(result: Comparison, limit: int) -> tuple[list[TableRow], str]:
     """Up to `limit` cases of each kind, regressions first, and what is left out."""
-    shown, rest = [], []
+    shown = []
+    rest = []
     for kind, tone, changes in _kinds(result):
         listed = [] if kind == "unchanged" and len(changes) > limit else changes[:limit]
         shown += [_entry(kind, tone, change) for change in listed]
-        if more := len(changes) - len(listed):
+        more = len(changes) - len(listed)
+        if more:
             rest.append(f"{more:,} {kind}")
     return shown, f"Not listed: {', '.join(rest)}." if rest else ""
 
 
 def conclusions(result: Comparison) -> Iterator[Note]:
+    """The counts, the verdict, and what else differs between the results."""
     counts = [f"{len(changes):,} {kind}" for kind, _, changes in _kinds(result) if changes]
     yield Note("Cases", f"{', '.join(counts) or 'None'}.")
     if result.statistics:
@@ -41,7 +45,8 @@ def conclusions(result: Comparison) -> Iterator[Note]:
         yield Note("No verdict", "The results have no case in common.", "warn")
     if result.improved or result.regressed:
         yield Note("Single cases", "With few runs, one case can move by chance alone.")
-    if shared := sum(change.shared_runs for change in result.paired):
+    shared = sum(change.shared_runs for change in result.paired)
+    if shared:
         text = f"Both results hold the same {plural(shared, 'run')}, which the verdict leaves out."
         yield Note("Reused", text)
     yield from _differences(result)
@@ -58,10 +63,10 @@ def _kinds(result: Comparison) -> list[tuple[str, str, list[CaseChange]]]:
     ]
 
 
-def _entry(kind: str, tone: str, change: CaseChange) -> Entry:
+def _entry(kind: str, tone: str, change: CaseChange) -> TableRow:
     scores = map(wording.score, (change.score_a, change.score_b))
     why = f"Not the same {', '.join(change.differs)}." if change.differs else ""
-    return Entry(kind, tone, line(change.name), [*scores, wording.delta(change.delta)], why)
+    return TableRow(kind, tone, line(change.name), [*scores, wording.delta(change.delta)], why)
 
 
 def _describe(side: Side) -> str:
@@ -70,16 +75,20 @@ def _describe(side: Side) -> str:
         listing(side.models),
         f"engine {line(side.engine)}",
         wording.when(side.started_at),
-        f"score {wording.score(side.score)}" * (side.score is not None),
-        f"cost {wording.money(side.cost_usd)}",
-        "a partial result" * side.partial,
-        "a replay" * side.replay,
     ]
+    if side.score is not None:
+        parts.append(f"score {wording.score(side.score)}")
+    parts.append(f"cost {wording.money(side.cost_usd)}")
+    if side.partial:
+        parts.append("a partial result")
+    if side.replay:
+        parts.append("a replay")
     return ", ".join(filter(None, parts))
 
 
 def _differences(result: Comparison) -> Iterator[Note]:
-    a, b = result.a, result.b
+    a = result.a
+    b = result.b
     if "cases" in result.differs:
         yield Note("Cases differ", "Only those in both results count towards the verdict.", "warn")
     if "engine" in result.differs:
@@ -91,7 +100,8 @@ def _differences(result: Comparison) -> Iterator[Note]:
         ("judge", "Judges differ", _used(a.judge_models, b.judge_models)),
         ("model", "Models differ", _used(a.models, b.models)),
     ]:
-        if names := [change.name for change in result.paired if aspect in change.differs]:
+        names = [change.name for change in result.paired if aspect in change.differs]
+        if names:
             yield Note(label, f"In {listing(names, 3)}. {detail}", "warn")
 
 

@@ -24,6 +24,8 @@ _MAX_FILES = 30
 
 @dataclass
 class Step:
+    """One thing that happened in a run, as the report shows it."""
+
     kind: str  # user, context, assistant, thinking, tool or event
     text: str = ""
     title: str = ""
@@ -65,19 +67,23 @@ def read_steps(trace: Path, follow_ups: Sequence[str]) -> list[Step] | None:
     """None when the file is too large or is not a trace."""
     try:
         lines = read_lines(read_text(trace, _MAX_FILE))
-        if (omitted := len(lines) - _MAX_STEPS) > 0:
+        omitted = len(lines) - _MAX_STEPS
+        if omitted > 0:
             gap = {"type": "system", "subtype": f"{omitted:,} steps left out"}
             lines[_MAX_STEPS // 2 : -_MAX_STEPS // 2] = [gap]
-        return _Reader(min(_STEP_TEXT, _RUN_TEXT // (len(lines) or 1)), follow_ups).read(lines)
+        return _StepReader(min(_STEP_TEXT, _RUN_TEXT // (len(lines) or 1)), follow_ups).read(lines)
     except (FileError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
 
 
 def clip(text: str, limit: int = _STEP_TEXT) -> str:
+    """Cuts the middle out of a long text."""
     return cut_middle(text, limit * 3 // 4, limit // 4)
 
 
-class _Reader:
+class _StepReader:
+    """Turns a trace's lines into steps, with a subagent's under the call that started it."""
+
     def __init__(self, limit: int, follow_ups: Sequence[str]) -> None:
         self.limit = limit
         self.follow_ups = {text.strip() for text in follow_ups}
@@ -85,7 +91,8 @@ class _Reader:
         self.calls: dict[str | None, Step] = {}
 
     def read(self, lines: Sequence[Json]) -> list[Step]:
-        top = self.calls[None] = Step("tool")
+        top = Step("tool")
+        self.calls[None] = top
         for line in lines:
             into = self.calls.get(line.get("parent_tool_use_id"), top).steps
             if line["type"] in ("assistant", "user"):
@@ -108,16 +115,18 @@ class _Reader:
         elif kind.endswith("tool_use"):
             inputs = self._fields(block["input"])
             gist = one_line(inputs[0][1], 120) if inputs else ""
-            call = self.calls[str(block["id"])] = Step(
-                "tool", gist, one_line(block["name"]), inputs
-            )
+            call = Step("tool", gist, one_line(block["name"]), inputs)
+            self.calls[str(block["id"])] = call
             yield call
-        elif kind.endswith("tool_result") and (asker := self.calls.get(str(block["tool_use_id"]))):
+        elif kind.endswith("tool_result") and str(block["tool_use_id"]) in self.calls:
+            asker = self.calls[str(block["tool_use_id"])]
             content = block.get("content")
             text = text_of(content) if kind == "tool_result" else as_text(content)
-            asker.result, asker.is_error = clip(text, self.limit), bool(block.get("is_error"))
+            asker.result = clip(text, self.limit)
+            asker.is_error = bool(block.get("is_error"))
             for image in (b for b in blocks(content) if b.get("type") == "image"):
-                if address := self._image(image.get("source", {}).get("data", "")):
+                address = self._image(image.get("source", {}).get("data", ""))
+                if address:
                     asker.images.append(address)
                 else:
                     asker.result += "\n[an image, left out of this page]"

@@ -10,12 +10,16 @@ from . import wording
 
 
 class Mark(NamedTuple):
+    """One cell of the grid."""
+
     style: str
     symbol: str
     meaning: str
 
 
 class GridRow(NamedTuple):
+    """One grader, with a mark for each run."""
+
     name: str
     kind: str
     about: str
@@ -24,12 +28,15 @@ class GridRow(NamedTuple):
 
 
 def mark(case: CaseResult, run: RunResult, grader: GraderResult) -> Mark:
+    """How one grader's result is drawn."""
     # The document fails a skipped judge to keep its arithmetic, but nobody judged the run.
     skipped = run.skipped_paid_graders and not (grader.judge_votes or grader.score)
     if grader.not_judged or (skipped and grader.name in judged_graders(case)):
         return Mark("unjudged", "?", "not judged")
     fractional = grader.score is not None and 0 < grader.score < 1
-    symbol = wording.score(grader.score) if fractional else "✓" if grader.passed else "✗"
+    symbol = "✓" if grader.passed else "✗"
+    if fractional:
+        symbol = wording.score(grader.score)
     meaning = "passed" if grader.passed else "failed"
     if not grader.scored or not grader.weight:
         return Mark("indicator", symbol, f"{meaning}, not scored")
@@ -37,7 +44,8 @@ def mark(case: CaseResult, run: RunResult, grader: GraderResult) -> Mark:
 
 
 def grid(case: CaseResult) -> list[GridRow]:
-    runs = [run for arm in case.arms.values() for run in arm]
+    """A row for each of a case's graders."""
+    runs = case.all_runs
     results = [{grader.name: grader for grader in run.graders} for run in runs]
     rows = []
     for definition in case.graders:

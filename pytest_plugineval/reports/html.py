@@ -14,7 +14,8 @@ from markupsafe import Markup
 
 from ..files import MIB, real
 from ..results.compare import engine_name, plugin_names
-from ..results.document import CaseResult, Document, RunResult
+from ..results.contrast import WITH_WITHOUT
+from ..results.document import CaseResult, Document, Interval, RunResult
 from ..results.statistics import case_statistics, idle_graders, samples, wilson
 from ..text import as_text, one_line, plural, printable
 from . import grid, rows, wording
@@ -82,6 +83,7 @@ def _weight(markup: str) -> int:
 
 
 def _digest(source: str) -> str:
+    """For the content security policy, which allows the page's own style and script alone."""
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
@@ -102,22 +104,24 @@ def _facts(document: Document) -> list[tuple[str, str | None]]:
 
 def _dots(row: Row, replay: bool) -> list[tuple[str, int, float, float, float]]:
     """Each arm's class, height, score and interval, the last three as percentages."""
+    has_both = row.score is not None and row.other is not None
+    heights = (8, 20) if has_both else (14, 14)
     dots = []
-    for arm, value in (("with", row.score), ("without", row.other)):
-        if value is None:
+    for arm, height, score in zip(WITH_WITHOUT, heights, (row.score, row.other), strict=True):
+        if score is None:
             continue
-        low = high = value = min(max(value, 0), 1)
+        value = min(max(score, 0), 1)
+        span = Interval(low=value, high=value)
         if row.case and not replay:
-            span = wilson(
-                value, len(samples(row.case.arms["with" if arm == "with" else "without"]))
-            )
-            low, high = span.low, span.high
-        height = 14 if row.score is None or row.other is None else 8 if arm == "with" else 20
-        dots.append((arm, height, round(value * 100, 1), round(low * 100, 1), round(high * 100, 1)))
+            span = wilson(value, len(samples(row.case.runs_in(arm))))
+        percent, low, high = (round(each * 100, 1) for each in (value, span.low, span.high))
+        dots.append((arm, height, percent, low, high))
     return dots
 
 
 class _Links:
+    """Addresses from the report to the traces beside the document."""
+
     def __init__(self, folder: Path, saved_in: Path) -> None:
         self.folder = folder
         self.prefix = os.path.relpath(folder, saved_in)
@@ -134,8 +138,11 @@ class _Details:
     """Renders what opens under each case until the budgets are spent."""
 
     def __init__(self, macros: Any, document: Document, links: _Links) -> None:
-        self.macros, self.document, self.folder = macros, document, links.folder
-        self.grid_room, self.run_room = GRID_BUDGET, RUN_BUDGET
+        self.macros = macros
+        self.document = document
+        self.folder = links.folder
+        self.grid_room = GRID_BUDGET
+        self.run_room = RUN_BUDGET
         self.shortened = 0
 
     def spend(self, ordered: Sequence[Row]) -> dict[int, Markup]:
@@ -149,12 +156,12 @@ class _Details:
             case,
             number if self.run_room > 0 else None,  # without runs, there is nothing to link to
             grid.grid(case),
-            rows.threshold(case, self.document),
+            self.document.threshold_of(case),
             None if self.document.replay else case_statistics(case),
             [] if self.document.replay else idle_graders(case),
         )
         self.grid_room -= _weight(head)
-        runs = [run for arm in case.arms.values() for run in arm]
+        runs = case.all_runs
         bodies = {}
         for run in sorted(runs, key=lambda run: run.passed):
             if self.run_room > 0:

@@ -7,7 +7,7 @@ from ..results.compare import Comparison, plugin_names
 from ..results.document import Document
 from . import changes, rows
 from .overview import Note, overview
-from .rows import Entry
+from .rows import TableRow
 from .wording import listing
 
 _MAX_ROWS = 50
@@ -24,6 +24,7 @@ _PLAIN_WORD = re.compile(
 
 
 def summary(document: Document) -> str:
+    """One result."""
     seen = overview(document, _MAX_WARNINGS)
     title = _prose(f"Plugin eval of {listing(plugin_names(document)) or 'a suite'}")
     parts = [
@@ -38,6 +39,7 @@ def summary(document: Document) -> str:
 
 
 def comparison(result: Comparison) -> str:
+    """Two results."""
     parts = [
         "## Plugin eval: B against A",
         _list([*changes.sides(result), *changes.conclusions(result)]),
@@ -72,7 +74,7 @@ def _list(notes: Iterable[Note]) -> str:
     return "\n".join(f"- {_note(note)}" for note in notes)
 
 
-def _table(headings: list[str], entries: Sequence[Entry], rest: str) -> str:
+def _table(headings: list[str], entries: Sequence[TableRow], rest: str) -> str:
     if not entries:
         return rest
     lines = [

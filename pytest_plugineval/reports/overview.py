@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..results.conclude import REPLAY_NOTICE
-from ..results.document import Document, Overhead, Statistics
+from ..results.document import Document, GateResult, Overhead, Statistics
 from ..results.scoring import mean
 from ..results.statistics import ALPHA, MAX_MISSING, suite_statistics
 from ..text import plural
@@ -15,6 +15,8 @@ from .wording import line, listing, money, tone
 
 
 class Note(NamedTuple):
+    """One labelled statement in a report."""
+
     label: str
     text: str
     tone: str = ""  # good, bad, warn or none
@@ -22,6 +24,8 @@ class Note(NamedTuple):
 
 @dataclass
 class Overview:
+    """All that the reports say of a result, apart from single runs."""
+
     rows: list[Row]
     statistics: Statistics | None
     outcome: Note
@@ -38,13 +42,15 @@ class Overview:
 
 
 def overview(document: Document, max_warnings: int) -> Overview:
+    """Reads a document as the reports tell it."""
     rows = case_rows(document)
     statistics = document.statistics
     if not statistics and not document.replay:  # `claude plugin eval` records none
         statistics = suite_statistics(document.cases)
     paired = [row for row in rows if row.delta is not None]
     warnings = list(_warnings(document, rows))
-    if (more := len(warnings) - max_warnings) > 0:
+    more = len(warnings) - max_warnings
+    if more > 0:
         warnings[max_warnings:] = [Note("Warning", f"{more:,} more are in the document.", "warn")]
     return Overview(
         rows=rows,
@@ -53,28 +59,31 @@ def overview(document: Document, max_warnings: int) -> Overview:
         verdict=_verdict(document, statistics) if statistics else None,
         notices=list(_notices(document)),
         findings=[*(_findings(statistics) if statistics else []), *_reuse(document)],
-        gates=[
-            Note(f"Gate {gate.name} {state}", line(gate.explanation, 1000), tone(state))
-            for gate in document.gates or []
-            for state in ["passed" if gate.passed else "failed"]
-        ],
+        gates=[_gate(gate) for gate in document.gates or []],
         warnings=warnings,
         score=mean(row.score for row in paired or rows),
         other=mean(row.other for row in paired),
     )
 
 
+def _gate(gate: GateResult) -> Note:
+    state = "passed" if gate.passed else "failed"
+    return Note(f"Gate {gate.name} {state}", line(gate.explanation, 1000), tone(state))
+
+
 def _outcome(document: Document, rows: Sequence[Row]) -> Note:
     statuses = {row.status for row in rows}
     if document.partial:
-        state = "interrupted" if document.partial_reason == "interrupted" else "partial"
+        # A document from `claude plugin eval` has no outcome.
+        is_interrupted = document.partial_reason == "interrupted"
+        state: str = document.outcome or ("interrupted" if is_interrupted else "partial")
     elif "failed" in statuses or any(not gate.passed for gate in document.gates or []):
         state = "failed"
     elif "error" in statuses:
         state = "error"
     else:
         state = "passed" if "passed" in statuses else "not measured"
-    runs = sum(len(arm) for case in document.cases for arm in case.arms.values())
+    runs = sum(len(case.all_runs) for case in document.cases)
     text = (
         f"{plural(len(rows), 'case')}{f' ({tally(rows)})' if rows else ''}, {plural(runs, 'run')}, "
         f"{wording.duration(document.duration_seconds)}, cost {money(document.cost_usd)}."
@@ -83,7 +92,8 @@ def _outcome(document: Document, rows: Sequence[Row]) -> Note:
 
 
 def _verdict(document: Document, statistics: Statistics) -> Note:
-    if against := document.suite.against:
+    against = document.suite.against
+    if against:
         return verdict(statistics, "This version", line(against, 60))
     headlines = {
         "helps": "The plugin helps on these cases.",
@@ -95,6 +105,7 @@ def _verdict(document: Document, statistics: Statistics) -> Note:
 
 
 def verdict(statistics: Statistics, ours: str, other: str) -> Note:
+    """The statistics' verdict as a sentence about two named sides."""
     text = {
         "helps": f"{ours} does better than {other} on these cases.",
         "hurts": f"{ours} does worse than {other} on these cases.",
@@ -114,12 +125,13 @@ def evidence(statistics: Statistics) -> Iterator[Note]:
         yield Note("Missing", text if invalid else f"{text} None counts as a low score.", "warn")
     if invalid:
         return
-    if (p := statistics.p_value) is None:
+    p = statistics.p_value
+    if p is None:
         yield Note("On these cases", "No case has runs of its own on both sides to compare.")
         return
     text = f"The mean delta is {wording.delta(statistics.mean_delta)}"
     text += f" over {plural(statistics.cases, 'case')}. "
-    shown = "p below 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+    shown = wording.p_value(p)
     if p < ALPHA:
         text += f"Chance alone would rarely give a gap this large ({shown})."
     else:
@@ -128,7 +140,8 @@ def evidence(statistics: Statistics) -> Iterator[Note]:
             "more runs or cases would tell more."
         )
     yield Note("On these cases", text)
-    if span := statistics.interval:
+    span = statistics.interval
+    if span:
         text = f"Expect a delta from {wording.delta(span.low)} to {wording.delta(span.high)}"
         text += " (95% interval)."
         if span.low <= 0 <= span.high:
@@ -140,12 +153,15 @@ def evidence(statistics: Statistics) -> Iterator[Note]:
 
 def _findings(statistics: Statistics) -> Iterator[Note]:
     yield from evidence(statistics)
-    if (rate := statistics.fired_rate) is not None:
+    rate = statistics.fired_rate
+    if rate is not None:
         called = "The model called a skill, command, agent or MCP tool of the plugin"
         yield Note("Fired", f"{called} in {wording.percent(rate)} of runs.")
-    if statistics.overhead and (added := _overhead(statistics.overhead)):
+    if statistics.overhead:
+        added = _overhead(statistics.overhead)
         yield Note("Overhead", f"A run differs from one in the other arm by {added}.")
-    if idle := statistics.idle_graders:
+    idle = statistics.idle_graders
+    if idle:
         names = [f"{name} in {case}" for case, graders in idle.items() for name in graders]
         text = f"{plural(len(names), 'grader')} passed in every run of both arms"
         yield Note("Idle graders", f"{text} and so cannot tell them apart: {listing(names, 3)}.")
@@ -157,14 +173,16 @@ def _overhead(overhead: Overhead) -> str:
         parts.append(f"{round(overhead.tokens):+,} tokens")
     if overhead.turns is not None:
         parts.append(f"{overhead.turns:+.1f} turns")
-    if (cost := overhead.cost_usd) is None:
+    cost = overhead.cost_usd
+    if cost is None:
         return ", ".join([*parts, "an unknown cost"])
     cost = round(cost, 9)
     return ", ".join([*parts, f"{'-' if cost < 0 else '+'}{money(abs(cost))}"])
 
 
 def _reuse(document: Document) -> Iterator[Note]:
-    if reuse := document.reuse:
+    reuse = document.reuse
+    if reuse:
         saved = wording.saving(reuse.saved_usd)
         oldest = wording.age(reuse.oldest, document)
         runs = plural(reuse.runs, "stored run")
@@ -175,7 +193,7 @@ def _notices(document: Document) -> Iterator[Note]:
     if document.replay or document.notice:
         yield Note("Replay", line(document.notice or REPLAY_NOTICE, 500), "warn")
     if document.partial_reason:
-        yield Note("Partial result", wording.PARTIAL_REASONS[document.partial_reason], "warn")
+        yield Note("Partial result", wording.why_partial(document), "warn")
     for plugin in document.suite.plugins:
         name = line(plugin.name, 80)
         if plugin.unsupported:

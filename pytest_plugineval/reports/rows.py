@@ -3,21 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from ..results.contrast import WITH_WITHOUT, Contrast
 from ..results.document import CaseResult, Document, RunResult
-from ..results.scoring import mean, measured_score, meets, total_cost
+from ..results.scoring import mean, measured_score, total_cost
 from ..results.statistics import case_labels, full_marks, planned_runs, samples
+from ..results.verdict import Status, case_verdict
 from ..text import plural
 from . import wording
 from .wording import line
 
-Status = Literal["failed", "error", "not measured", "passed"]
 STATUSES: tuple[Status, ...] = ("failed", "error", "not measured", "passed")
 _EXAMPLES = 3
 
 
-class Entry(NamedTuple):
+class TableRow(NamedTuple):
     """A line of a table in the terminal or in Markdown."""
 
     status: str
@@ -56,14 +57,17 @@ class Row:
         return self.status == "passed" and not self.why and wording.direction(self.delta) != "bad"
 
 
-def case_rows(document: Document) -> list[Row]:
+def case_rows(document: Document, contrast: Contrast = WITH_WITHOUT) -> list[Row]:
+    """A row for each case, the most urgent first."""
     labelled = zip(case_labels(document.cases), document.cases, strict=True)
-    return sorted((_row(label, case, document) for label, case in labelled), key=_urgency)
+    rows = [_row(label, case, document.threshold_of(case), contrast) for label, case in labelled]
+    return sorted(rows, key=_urgency)
 
 
 def grouped(rows: Sequence[Row]) -> list[Row]:
     """The same rows, with each dataset's examples under one."""
-    alone, datasets = [], dict[str, list[Row]]()
+    alone = []
+    datasets = dict[str, list[Row]]()
     for row in rows:
         if row.case and row.case.dataset:
             datasets.setdefault(row.case.dataset, []).append(row)
@@ -73,12 +77,13 @@ def grouped(rows: Sequence[Row]) -> list[Row]:
 
 
 def headings(document: Document) -> list[str]:
+    """The titles of the table's columns."""
     if has_two_arms(document):
         return ["result", "case", *wording.arm_labels(document).values(), "delta", "cost"]
     return ["result", "case", "score", "cost"]
 
 
-def entries(document: Document, rows: Sequence[Row], limit: int) -> tuple[list[Entry], str]:
+def entries(document: Document, rows: Sequence[Row], limit: int) -> tuple[list[TableRow], str]:
     """At most `limit` rows and a few failing examples of each dataset, and what is left out."""
     top = grouped(rows)
     two_arms = has_two_arms(document)
@@ -86,16 +91,18 @@ def entries(document: Document, rows: Sequence[Row], limit: int) -> tuple[list[E
     for head in top[:limit]:
         for row in [head, *[each for each in head.examples if not each.is_plain][:_EXAMPLES]]:
             figures = row.figures if two_arms else row.figures[::3]
-            shown.append(Entry(row.status, wording.tone(row.status), row.name, figures, row.why))
+            shown.append(TableRow(row.status, wording.tone(row.status), row.name, figures, row.why))
     rest = [each for row in top[limit:] for each in row.examples or [row]]
     return shown, f"Not listed: {plural(len(rest), 'case')} ({tally(rest)})." if rest else ""
 
 
 def has_two_arms(document: Document) -> bool:
-    return any("without" in case.arms for case in document.cases)
+    """Whether any case has a baseline."""
+    return any(WITH_WITHOUT.baseline in case.arms for case in document.cases)
 
 
 def tally(rows: Sequence[Row]) -> str:
+    """Such as `2 failed, 1 error, 5 passed`."""
     counts = Counter(row.status for row in rows)
     return ", ".join(
         plural(counts[status], status) if status == "error" else f"{counts[status]:,} {status}"
@@ -104,29 +111,21 @@ def tally(rows: Sequence[Row]) -> str:
     )
 
 
-def threshold(case: CaseResult, document: Document) -> float:
-    return document.suite.threshold if case.threshold is None else case.threshold
-
-
 def _urgency(row: Row) -> tuple[int, bool]:
     return STATUSES.index(row.status), row.is_plain
 
 
-def _row(label: str, case: CaseResult, document: Document) -> Row:
-    ours, theirs = case.arms["with"], case.arms.get("without", [])
-    score, other = measured_score(ours), measured_score(theirs)
-    wanted = threshold(case, document)
-    status: Status = "passed"
+def _row(label: str, case: CaseResult, threshold: float, contrast: Contrast) -> Row:
+    ours = case.runs_in(contrast.candidate)
+    theirs = case.runs_in(contrast.baseline)
+    status, score, _ = case_verdict(ours, threshold)
+    other = measured_score(theirs)
     reasons = [line(case.error, 600)] if case.error else []
-    if score is not None and not meets(score, wanted):
-        status = "failed"
-        reasons.append(_shortfall(samples(ours), wanted))
-    elif case.error or any(run.is_lost for run in ours + theirs):
+    if status == "failed":
+        reasons.append(_shortfall(samples(ours), threshold))
+    elif case.error or any(run.is_lost for run in theirs):
         status = "error"
-    elif score is None or any(run.skipped_paid_graders for run in ours):
-        status = "not measured"
     reasons += _gaps(case)
-    lost = ["lost" if any(r.is_lost for r in arm) else wording.ABSENT for arm in (ours, theirs)]
     return Row(
         name=line(label),
         status=status,
@@ -137,8 +136,13 @@ def _row(label: str, case: CaseResult, document: Document) -> Row:
         why=" ".join(map(_sentence, reasons)),
         incomplete=bool(case.incomplete),
         case=case,
-        blank=(lost[0], lost[1]),
+        blank=(_blank(ours), _blank(theirs)),
     )
+
+
+def _blank(runs: Sequence[RunResult]) -> str:
+    """What is shown for an arm that has no score."""
+    return "lost" if any(run.is_lost for run in runs) else wording.ABSENT
 
 
 def _sentence(text: str) -> str:
@@ -152,7 +156,8 @@ def _shortfall(runs: Sequence[RunResult], wanted: float) -> str:
         for grader in run.graders:
             if grader.scored and grader.weight and not full_marks(grader):
                 misses.setdefault(grader.name, []).append(grader.explanation)
-    parts = [line(text) for run in runs if not run.passed and (text := wording.ending(run))][:1]
+    endings = [wording.ending(run) for run in runs if not run.passed]
+    parts = [line(ending) for ending in endings if ending][:1]
     if misses:
         worst, *others = sorted(misses, key=lambda name: -len(misses[name]))
         often = f"{len(misses[worst])} of {plural(len(runs), 'run')}"
@@ -164,14 +169,17 @@ def _shortfall(runs: Sequence[RunResult], wanted: float) -> str:
 
 def _gaps(case: CaseResult) -> list[str]:
     """Why the case has fewer measured runs than it should."""
-    runs = [run for arm in case.arms.values() for run in arm]
+    runs = case.all_runs
     gaps = []
-    if lost := [run for run in runs if run.is_lost]:
+    lost = [run for run in runs if run.is_lost]
+    if lost:
         cause = f"{wording.loss(lost[0])}: {line(lost[0].error or 'no details', 300)}"
         gaps.append(f"{len(lost)} of {plural(len(runs), 'run')} lost to {cause}")
-    if skipped := sum(run.skipped_paid_graders and not run.is_lost for run in runs):
+    skipped = sum(run.skipped_paid_graders and not run.is_lost for run in runs)
+    if skipped:
         gaps.append(f"The judges of {plural(skipped, 'run')} were skipped")
-    if unscored := sum(bool(run.unscored) for run in runs):
+    unscored = sum(bool(run.unscored) for run in runs)
+    if unscored:
         gaps.append(f"The replay had no recorded votes to score {plural(unscored, 'run')}")
     if case.incomplete and not case.error:
         planned = sum(planned_runs(case, arm) for arm in case.arms)

@@ -12,7 +12,7 @@ from ..results.compare import Comparison
 from ..results.document import Document
 from . import changes, rows
 from .overview import Note, overview
-from .rows import Entry
+from .rows import TableRow
 
 _MAX_ROWS = 30
 _MAX_WARNINGS = 10
@@ -25,6 +25,7 @@ Line = tuple[int, Text, int]  # the indent of the first line, the text, the inde
 
 
 def summary(document: Document, *, width: int, color: bool) -> str:
+    """One result."""
     seen = overview(document, _MAX_WARNINGS)
     table = rows.headings(document), *rows.entries(document, seen.rows, _MAX_ROWS)
     verdict = [seen.verdict] if seen.verdict else []
@@ -38,6 +39,7 @@ def summary(document: Document, *, width: int, color: bool) -> str:
 
 
 def comparison(result: Comparison, *, width: int, color: bool) -> str:
+    """Two results."""
     sections = [
         _notes(changes.sides(result)),
         _table(changes.HEADINGS, *changes.entries(result, _MAX_ROWS), width),
@@ -46,11 +48,13 @@ def comparison(result: Comparison, *, width: int, color: bool) -> str:
     return _render(sections, width, color)
 
 
-def _table(headings: list[str], entries: Sequence[Entry], rest: str, width: int) -> Iterator[Line]:
+def _table(
+    headings: list[str], entries: Sequence[TableRow], rest: str, width: int
+) -> Iterator[Line]:
     """Each reason goes under its row, where it has room at any width."""
     status, name, *columns = headings
     columns = [title if len(title) <= 14 else "…" + title[-13:] for title in columns]
-    entries = [Entry(status, "", name, columns, ""), *entries] if entries else []
+    entries = [TableRow(status, "", name, columns, ""), *entries] if entries else []
     widths = [max(map(cell_len, c)) for c in zip(*(e.figures for e in entries), strict=True)]
     indent = max((len(entry.status) for entry in entries), default=0) + 2
     room = min(width, _MAX_WIDTH) - indent - sum(widths) - 2 * len(widths)
@@ -59,7 +63,8 @@ def _table(headings: list[str], entries: Sequence[Entry], rest: str, width: int)
         cells = zip(entry.figures, widths, strict=True)
         figures = "".join(" " * (2 + size - cell_len(cell)) + cell for cell, size in cells)
         start = Text.assemble((entry.status.ljust(indent), _STYLES[entry.tone]), entry.name)
-        if (gap := room - cell_len(entry.name)) >= 0:
+        gap = room - cell_len(entry.name)
+        if gap >= 0:
             start.stylize("" if index else "bold")
             yield 0, start.append(" " * gap + figures, "" if index else "bold"), indent
         else:  # a name is never cut, since people search logs for it

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from ..results.contrast import WITH_WITHOUT
 from ..results.document import Document, RunResult
 from ..results.scoring import TOLERANCE
 from ..text import one_line, plural, printable
-from ..transcript import Arm
 
 ABSENT = "-"
 
-PARTIAL_REASONS: dict[str, str] = {
+_PARTIAL_REASONS: dict[str, str] = {
     "cost_ceiling": (
         "The cost ceiling was reached before all runs were made and judged; "
         "raise --eval-max-cost-usd, and add --eval-reuse to keep what finished."
@@ -25,6 +25,7 @@ _LOSSES = {"api": "an API error", "setup": "a setup error", "grader": "a broken 
 
 
 def money(usd: float | None) -> str:
+    """A cost, with enough digits that a small one does not read as nothing."""
     if usd is None:
         return "unknown"
     if 0 < usd < 0.01:
@@ -33,6 +34,7 @@ def money(usd: float | None) -> str:
 
 
 def score(value: float | None) -> str:
+    """A score, with two decimals."""
     if value is None:
         return ABSENT
     # A score just short of 1 fails the default threshold, so it must not read as 1.00.
@@ -40,6 +42,7 @@ def score(value: float | None) -> str:
 
 
 def delta(value: float | None) -> str:
+    """A difference of scores, with its sign."""
     if value is None:
         return ABSENT
     if abs(value) <= TOLERANCE:
@@ -53,7 +56,17 @@ def tone(state: str) -> str:
 
 
 def direction(value: float | None) -> str:
-    return "" if value is None or abs(value) <= TOLERANCE else "good" if value > 0 else "bad"
+    """The colour of a delta."""
+    if value is None or abs(value) <= TOLERANCE:
+        return ""
+    return "good" if value > 0 else "bad"
+
+
+def p_value(p: float) -> str:
+    """With a further digit where it is near the level that decides."""
+    if p < 0.001:
+        return "p below 0.001"
+    return f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
 
 def percent(share: float) -> str:
@@ -62,6 +75,7 @@ def percent(share: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    """In the largest unit of which there are at least two."""
     for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
         if seconds >= 2 * length:
             return plural(round(seconds / length), unit)
@@ -76,13 +90,15 @@ def _moment(stamp: str) -> datetime | None:
 
 
 def when(stamp: str) -> str:
+    """A timestamp, to the minute."""
     moment = _moment(stamp)
     return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else line(stamp, 40)
 
 
 def age(made_at: str, document: Document) -> str:
     """Counted from the start of the suite, so that a report reads the same whenever it is made."""
-    made, started = _moment(made_at), _moment(document.started_at)
+    made = _moment(made_at)
+    started = _moment(document.started_at)
     if not made or not started:
         return "of unknown age"
     return f"{duration(max(0, (started - made).total_seconds()))} old"
@@ -94,17 +110,30 @@ def line(text: str, limit: int = 200) -> str:
 
 
 def listing(names: Sequence[str], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(line(name, 120) for name in names[:limit]) + more
 
 
-def arm_labels(document: Document) -> dict[Arm, str]:
-    if against := document.suite.against:
-        return {"with": "current", "without": line(against, 60)}
-    return {"with": "with", "without": "without"}
+def arm_labels(document: Document) -> dict[str, str]:
+    """What each arm is called in a report."""
+    labels = {arm: arm for arm in WITH_WITHOUT}
+    labels |= {arm: line(arm, 60) for case in document.cases for arm in case.arms}
+    if document.suite.against:
+        labels[WITH_WITHOUT.candidate] = "current"
+        labels[WITH_WITHOUT.baseline] = line(document.suite.against, 60)
+    return labels
+
+
+def why_partial(document: Document) -> str:
+    """Why a partial result is partial, and what to do."""
+    if document.partial_reason == "interrupted" and document.outcome == "failed":
+        return "pytest stopped at a failure, as -x or --maxfail asked, so later runs are missing."
+    return _PARTIAL_REASONS[document.partial_reason or "interrupted"]
 
 
 def loss(run: RunResult) -> str:
+    """What a run was lost to."""
     return _LOSSES.get(run.lost or "", "an error")
 
 
@@ -117,12 +146,14 @@ def run_state(run: RunResult) -> str:
 
 def ending(run: RunResult) -> str:
     """What cut a run short, if anything did."""
-    if abort := run.aborted:
+    abort = run.aborted
+    if abort:
         return f"The mock {abort.server}/{abort.tool} stopped the run: {abort.reason}"
     return run.error or ""
 
 
 def run_facts(run: RunResult, document: Document) -> str:
+    """A run's turns, tokens, time and cost, on one line."""
     facts = [plural(run.turns, "turn")]
     if run.tokens:
         facts.append(plural(run.tokens.total, "token"))
@@ -136,4 +167,5 @@ def run_facts(run: RunResult, document: Document) -> str:
 
 
 def saving(usd: float | None) -> str:
+    """What reuse saved."""
     return f"saving {'an unknown amount' if usd is None else money(usd)}"

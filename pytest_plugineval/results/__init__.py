@@ -1,1 +1,1 @@
-"""The result document, its arithmetic and statistics, and the store of runs."""
+"""The result document, and the verdicts, statistics and gates that follow from it."""

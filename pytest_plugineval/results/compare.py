@@ -5,17 +5,23 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from pydantic import ConfigDict, Field
 
+from .contrast import WITH_WITHOUT
 from .document import CaseResult, Document, Part, Statistics
 from .scoring import TOLERANCE, mean, measured_score
 from .statistics import Pair, case_labels, paired_statistics, planned_runs, samples, shared_ids
 
+_ARM = WITH_WITHOUT.candidate
+
 
 class _Plain(Part):
-    # These have no schema, and finding their docstrings would scan every module of a pass.
+    """A part with no schema. Finding its docstrings would scan every module of a pass."""
+
     model_config = ConfigDict(use_attribute_docstrings=False)
 
 
 class Side(_Plain):
+    """One of the two results."""
+
     started_at: str
     plugins: list[str]
     engine: str
@@ -29,6 +35,8 @@ class Side(_Plain):
 
 
 class CaseChange(_Plain):
+    """One case in both results, or in one."""
+
     name: str
     dir: str
     score_a: float | None = None
@@ -44,6 +52,8 @@ class CaseChange(_Plain):
 
 
 class Comparison(_Plain):
+    """What changed from result A to result B."""
+
     a: Side
     b: Side
     improved: list[CaseChange]
@@ -64,25 +74,34 @@ class Comparison(_Plain):
 
 
 def compare(a: Document, b: Document) -> Comparison:
-    labels_a, labels_b = case_labels(a.cases), case_labels(b.cases)
+    """Pairs the cases of two results, and tests whether B is better."""
+    labels_a = case_labels(a.cases)
+    labels_b = case_labels(b.cases)
     partners = _partners(a.cases, b.cases)
-    changes, pairs = [], []
+    changes = []
+    pairs = []
     for i, j in sorted(partners.items()):
-        old, new = a.cases[i], b.cases[j]
+        old = a.cases[i]
+        new = b.cases[j]
         change = _change(labels_b[j], old, new)
         if change.delta is not None:
-            before, after = _setup(a, old), _setup(b, new)
+            before = _setup(a, old)
+            after = _setup(b, new)
             change.differs = [aspect for aspect in before if before[aspect] != after[aspect]]
         changes.append(change)
-        planned = planned_runs(old, "with") + planned_runs(new, "with")
-        pairs.append(Pair(new.arms["with"], old.arms["with"], planned))
+        planned = planned_runs(old, _ARM) + planned_runs(new, _ARM)
+        pairs.append(Pair(new.runs_in(_ARM), old.runs_in(_ARM), planned))
     taken = set(partners.values())
     only_a = [_change(labels_a[i], c, None) for i, c in enumerate(a.cases) if i not in partners]
     only_b = [_change(labels_b[j], None, c) for j, c in enumerate(b.cases) if j not in taken]
     measured = [change for change in changes if change.delta is not None]
     side_a = _side(a, mean(change.score_a for change in measured))
     side_b = _side(b, mean(change.score_b for change in measured))
-    differs = ["cases"] * bool(only_a or only_b) + ["engine"] * (side_a.engine != side_b.engine)
+    differs = []
+    if only_a or only_b:
+        differs.append("cases")
+    if side_a.engine != side_b.engine:
+        differs.append("engine")
     differs += dict.fromkeys(aspect for change in changes for aspect in change.differs)
     largest_first = sorted(measured, key=lambda change: -abs(change.delta or 0))
     return Comparison(
@@ -117,8 +136,10 @@ def _unique(keys: dict[int, Hashable]) -> dict[Hashable, int]:
 
 
 def _change(label: str, old: CaseResult | None, new: CaseResult | None) -> CaseChange:
-    before, after = (samples(case.arms["with"]) if case else [] for case in (old, new))
-    score_a, score_b = measured_score(before), measured_score(after)
+    before = samples(old.runs_in(_ARM)) if old else []
+    after = samples(new.runs_in(_ARM)) if new else []
+    score_a = measured_score(before)
+    score_b = measured_score(after)
     return CaseChange(
         name=label,
         dir=next(case.dir for case in (new, old) if case),
@@ -132,8 +153,9 @@ def _change(label: str, old: CaseResult | None, new: CaseResult | None) -> CaseC
 
 
 def _setup(document: Document, case: CaseResult) -> dict[str, object]:
+    """What, apart from the plugin, could move a case's score."""
     # A second arm turns some graders into indicators, which changes what the score is made of.
-    indicators = {g.name for run in case.arms["with"] for g in run.graders if g.with_only}
+    indicators = {g.name for run in case.runs_in(_ARM) for g in run.graders if g.with_only}
     rules = {g.name: (g.type, g.weight, g.config, g.grader_markdown) for g in case.graders}
     return {
         "prompt": (case.prompt_markdown, case.follow_ups or []),
@@ -146,7 +168,7 @@ def _setup(document: Document, case: CaseResult) -> dict[str, object]:
 def _models(document: Document, case: CaseResult) -> list[str]:
     suite = document.suite
     named = _names([suite.model_override or case.model]) or suite.models or []
-    return _names(run.model for run in case.arms["with"]) or named
+    return _names(run.model for run in case.runs_in(_ARM)) or named
 
 
 def _judges(document: Document, case: CaseResult) -> list[str]:
@@ -161,14 +183,17 @@ def _names(names: Iterable[str | None]) -> list[str]:
 
 
 def judged_graders(case: CaseResult) -> set[str]:
+    """The names of a case's graders that ask a judge."""
     return {each.name for each in case.graders if each.type in ("llm", "baseline", "llm-judge")}
 
 
 def engine_name(document: Document) -> str:
+    """What ran the cases, with its version."""
     return f"{document.engine or 'claude plugin eval'} {document.claude_version}".strip()
 
 
 def plugin_names(document: Document) -> list[str]:
+    """Each plugin's name and version."""
     return [f"{plugin.name} {plugin.version or ''}".strip() for plugin in document.suite.plugins]
 
 

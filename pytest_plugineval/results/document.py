@@ -15,9 +15,10 @@ from pydantic.alias_generators import to_camel
 
 from ..errors import FileError
 from ..files import MIB, read_json
-from ..transcript import Arm
+from .contrast import WITH_WITHOUT
 
 DOCUMENT_NAME = "aggregate-result.json"
+SUMMARY_NAME = "summary.md"
 SCHEMA_VERSION = 1
 
 PartialReason = Literal["cost_ceiling", "auth_failed", "interrupted", "missing_shard"]
@@ -43,6 +44,8 @@ class Part(BaseModel):
 
 
 class Tokens(Part):
+    """Counts of tokens, by how they are billed."""
+
     input: int = 0
     output: int = 0
     cache_read: int = 0
@@ -54,6 +57,8 @@ class Tokens(Part):
 
 
 class GraderResult(Part):
+    """What one grader made of one run."""
+
     name: str
     passed: bool
     weight: float
@@ -64,23 +69,31 @@ class GraderResult(Part):
     """From 0 to 1."""
     not_judged: bool | None = None
     """A replay had no recorded vote on this rubric and evidence."""
+    is_skipped: bool | None = Field(default=None, alias="skipped")
+    """The cost ceiling was reached before its judge was asked."""
     judge_votes: list[bool] | None = None
     judge_reasons: list[str] | None = None
     evidence: str | None = None
 
 
 class Abort(Part):
+    """The mock whose guard ended a run."""
+
     server: str
     tool: str
     reason: str
 
 
 class Reused(Part):
+    """When a run taken from the store was made, and what making it again would have cost."""
+
     made_at: str
     saved_usd: float | None = None
 
 
 class RunResult(Part):
+    """One graded or lost run."""
+
     score: float
     passed: bool
     turns: int = 0
@@ -129,6 +142,8 @@ class RunResult(Part):
 
 
 class SavedFile(Part):
+    """A file that a run created or changed."""
+
     path: str
     change: Literal["created", "changed"]
     size: int
@@ -141,13 +156,15 @@ class SavedRun(Part):
 
     schema_version: int = SCHEMA_VERSION
     case: str
-    arm: Arm
+    arm: str
     run: RunResult
     files: list[SavedFile] = []
     more_files: int = 0
 
 
 class GraderDefinition(Part):
+    """A grader as it is written."""
+
     name: str
     type: str
     weight: float
@@ -158,11 +175,15 @@ class GraderDefinition(Part):
 
 
 class Interval(Part):
+    """A range, with both ends included."""
+
     low: float
     high: float
 
 
 class ArmStatistics(Part):
+    """One arm of one case."""
+
     runs: int
     """Runs that measure something; lost ones are left out."""
     passes: int
@@ -172,6 +193,8 @@ class ArmStatistics(Part):
 
 
 class CaseAggregates(Part):
+    """A case's scores, by the arithmetic of `claude plugin eval`."""
+
     score: float = 0
     pass_rate: float = 0
     pass_rate_without: float | None = None
@@ -180,6 +203,8 @@ class CaseAggregates(Part):
 
 
 class CaseResult(Part):
+    """One case, with its runs by arm."""
+
     name: str
     dir: str
     source: str = "prose"
@@ -189,7 +214,7 @@ class CaseResult(Part):
     timeout_seconds: int = 300
     max_turns: int = 10
     graders: list[GraderDefinition] = []
-    arms: dict[Arm, list[RunResult]] = {"with": []}
+    arms: dict[str, list[RunResult]] = {WITH_WITHOUT.candidate: []}
     aggregates: CaseAggregates = Field(default_factory=CaseAggregates)
     error: str | None = None
     """Why the case did not load."""
@@ -206,10 +231,20 @@ class CaseResult(Part):
     """The case of which this is one example."""
     judge_model: str | None = None
     advisories: list[str] | None = None
-    statistics: dict[Arm, ArmStatistics] | None = None
+    statistics: dict[str, ArmStatistics] | None = None
+
+    def runs_in(self, arm: str) -> list[RunResult]:
+        """None, if the case does not have that arm."""
+        return self.arms.get(arm, [])
+
+    @property
+    def all_runs(self) -> list[RunResult]:
+        return [run for runs in self.arms.values() for run in runs]
 
 
 class PluginInfo(Part):
+    """A plugin under test."""
+
     name: str
     path: str
     version: str | None = None
@@ -219,6 +254,8 @@ class PluginInfo(Part):
 
 
 class Shard(Part):
+    """Which part of a suite a pass ran."""
+
     index: int
     count: int
     suite_digest: str
@@ -226,6 +263,8 @@ class Shard(Part):
 
 
 class SuiteInfo(Part):
+    """What was run, and with which options."""
+
     root: str
     ablation: Literal["none", "with-without"] = "none"
     threshold: float = 1
@@ -248,6 +287,8 @@ class SuiteInfo(Part):
 
 
 class Aggregates(Part):
+    """The suite's scores, by the arithmetic of `claude plugin eval`."""
+
     cases_total: int = 0
     cases_passed: int = 0
     overall_score: float = 0
@@ -267,6 +308,8 @@ class Overhead(Part):
 
 
 class Statistics(Part):
+    """What the runs show about the difference between two arms."""
+
     verdict: Literal["helps", "hurts", "inconclusive", "invalid"]
     cases: int
     """Cases with a measured run in both arms."""
@@ -284,19 +327,25 @@ class Statistics(Part):
     """By case, the graders that passed in every run of both arms."""
 
 
-class Gate(Part):
+class GateResult(Part):
+    """How a condition on the difference between the arms came out."""
+
     name: Literal["min-delta", "no-regression"]
     passed: bool
     explanation: str
 
 
 class ReuseSummary(Part):
+    """What `--eval-reuse` took from the store."""
+
     runs: int
     saved_usd: float | None = None
     oldest: str
 
 
 class Document(Part):
+    """The result of one pass."""
+
     schema_version: int = Field(default=SCHEMA_VERSION, le=SCHEMA_VERSION)
     claude_version: str = ""
     """Empty under the api engine."""
@@ -318,11 +367,18 @@ class Document(Part):
     notice: str | None = None
     warnings: list[str] = []
     statistics: Statistics | None = None
-    gates: list[Gate] | None = None
+    gates: list[GateResult] | None = None
     reuse: ReuseSummary | None = None
+    stopped_at_failure: bool | None = None
+    """pytest's `-x` or `--maxfail` ended the pass, which is then partial and has failed."""
+
+    def threshold_of(self, case: CaseResult) -> float:
+        """The score that a case must reach."""
+        return self.suite.threshold if case.threshold is None else case.threshold
 
 
 def locate(path: Path) -> Path:
+    """The document's file, given that or its folder."""
     return path / DOCUMENT_NAME if path.is_dir() else path
 
 

@@ -5,7 +5,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ..text import one_line, plural
-from .document import Document, Gate, Statistics
+from .contrast import WITH_WITHOUT, Contrast
+from .document import Document, GateResult, Statistics
 from .scoring import meets
 from .statistics import ALPHA, case_labels, samples
 
@@ -16,38 +17,43 @@ _NOISE = (
 
 
 class _Measured(NamedTuple):
+    """One case's scores in both arms."""
+
     label: str
     ours: list[float]
     other: list[float]
 
 
-def check_gates(document: Document) -> list[Gate]:
-    suite, statistics = document.suite, document.statistics
+def check_gates(document: Document, contrast: Contrast = WITH_WITHOUT) -> list[GateResult]:
+    """Decides the gates that the pass was given."""
+    suite = document.suite
+    statistics = document.statistics
     if suite.min_delta is None and not suite.no_regression:
         return []
-    cases = _measured(document)
+    cases = _measured(document, contrast)
     obstacle = _obstacle(cases, statistics)
     gates = []
     if suite.min_delta is not None:
         passed, why = obstacle or _min_delta(cases, suite.min_delta, statistics)
-        gates.append(Gate(name="min-delta", passed=passed, explanation=why))
+        gates.append(GateResult(name="min-delta", passed=passed, explanation=why))
     if suite.no_regression:
         passed, why = obstacle or _no_regression(cases, statistics)
-        gates.append(Gate(name="no-regression", passed=passed, explanation=why))
+        gates.append(GateResult(name="no-regression", passed=passed, explanation=why))
     return gates
 
 
-def _measured(document: Document) -> list[_Measured]:
+def _measured(document: Document, contrast: Contrast) -> list[_Measured]:
     found = []
     for label, case in zip(case_labels(document.cases), document.cases, strict=True):
-        ours = [run.score for run in samples(case.arms["with"])]
-        other = [run.score for run in samples(case.arms.get("without", []))]
+        ours = [run.score for run in samples(case.runs_in(contrast.candidate))]
+        other = [run.score for run in samples(case.runs_in(contrast.baseline))]
         if ours and other:
             found.append(_Measured(label, ours, other))
     return found
 
 
 def _obstacle(cases: list[_Measured], statistics: Statistics | None) -> tuple[bool, str] | None:
+    """Why every gate fails, if the arms cannot be compared."""
     if not cases:
         return False, (
             "There is nothing to compare: no case has a measured run in both arms. "
@@ -103,7 +109,8 @@ def _not_ruled_out(bound: float, statistics: Statistics | None) -> str:
         return "A replay rules out nothing about a live model."
     if not statistics.interval:
         return "With fewer than two cases to go on, a drop on similar prompts is not ruled out."
-    if (low := statistics.interval.low) < bound:
+    low = statistics.interval.low
+    if low < bound:
         return f"On similar prompts, a delta as low as {low:+.2g} is not ruled out."
     return "A drop in single cases is not ruled out."
 

@@ -15,8 +15,9 @@ def merge(paths: Sequence[Path], folder: Path) -> Document:
     """Also copies the shards' transcripts into `folder`."""
     shards = _checked(paths)
     parts = [document for _, document in shards.values()]
-    merged = parts[0].model_copy(update={"reuse": None})
-    merged.suite = suite = merged.suite.model_copy()
+    merged = parts[0].model_copy()
+    suite = merged.suite.model_copy()
+    merged.suite = suite
     assert suite.shard
     missing = [
         f"{i}/{suite.shard.count}" for i in range(1, suite.shard.count + 1) if i not in shards
@@ -68,7 +69,8 @@ def _checked(paths: Sequence[Path]) -> dict[int, tuple[Path, Document]]:
             "cases, runs, grants or plugin version": suite.shard.suite_digest,
         }
         usual = usual or setup
-        if differing := sorted(key for key in setup | usual if setup.get(key) != usual.get(key)):
+        differing = sorted(key for key in setup | usual if setup.get(key) != usual.get(key))
+        if differing:
             cure = "run every shard on the same files with the same options"
             raise UsageError(f"{path} and {paths[0]} differ in {', '.join(differing)}; {cure}")
         if suite.shard.index in shards:
@@ -79,13 +81,15 @@ def _checked(paths: Sequence[Path]) -> dict[int, tuple[Path, Document]]:
 
 
 def _move_runs(document: Document, source: Path, folder: Path) -> None:
-    runs = (run for case in document.cases for arm in case.arms.values() for run in arm)
+    runs = (run for case in document.cases for run in case.all_runs)
     for run in (each for each in runs if each.trace_file):
-        trace, copy = real(source / str(run.trace_file)), real(folder / str(run.trace_file))
+        trace = real(source / str(run.trace_file))
+        copy = real(folder / str(run.trace_file))
         if not (inside(trace, source) and inside(copy, folder) and trace.is_file()):
             continue
         run.trace_path = str(copy)
         copy.parent.mkdir(parents=True, exist_ok=True)
         for suffix in (".jsonl", ".json") if trace != copy else ():
-            if (file := trace.with_suffix(suffix)).is_file() and not file.is_symlink():
+            file = trace.with_suffix(suffix)
+            if file.is_file() and not file.is_symlink():
                 shutil.copyfile(file, copy.with_suffix(suffix))

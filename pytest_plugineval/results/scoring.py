@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+from .contrast import Contrast
 from .document import Aggregates, CaseAggregates, CaseResult, GraderResult, RunResult
 
 # Three runs of 0.7 must meet a threshold of 0.7.
@@ -10,6 +11,7 @@ TOLERANCE = 1e-9
 
 
 def meets(score: float, threshold: float) -> bool:
+    """Whether a score reaches a threshold, but for floating-point error."""
     return score >= threshold - TOLERANCE
 
 
@@ -20,11 +22,12 @@ def run_score(graders: Sequence[GraderResult]) -> float | None:
         return None
     heaviest = max(grader.weight for grader in scored)
     scale = heaviest if heaviest > 1e100 else 1  # such weights would overflow when summed
-    scores = [float(g.passed) if g.score is None else g.score for g in scored]
+    scores = [float(each.passed) if each.score is None else each.score for each in scored]
     return fmean(scores, [grader.weight / scale for grader in scored])
 
 
 def mean(values: Iterable[float | None]) -> float | None:
+    """Of the values that are there; None if none is."""
     present = [value for value in values if value is not None]
     return fmean(present) if present else None
 
@@ -44,28 +47,31 @@ def total_cost(costs: Iterable[float | None]) -> float | None:
     return total
 
 
-def case_aggregates(case: CaseResult) -> CaseAggregates:
-    with_runs = [run for run in case.arms["with"] if not run.unscored]
-    without = [run for run in case.arms.get("without", []) if not run.unscored]
+def case_aggregates(case: CaseResult, contrast: Contrast) -> CaseAggregates:
+    """A lost run counts as 0, and an API error or a skipped judge removes the delta."""
+    ours = _counted(case, contrast.candidate)
+    other = _counted(case, contrast.baseline)
     totals = CaseAggregates(
-        score=mean(run.score for run in with_runs) or 0,
-        pass_rate=mean(run.passed for run in with_runs) or 0,
-        pass_rate_without=mean(run.passed for run in without),
+        score=mean(run.score for run in ours) or 0,
+        pass_rate=mean(run.passed for run in ours) or 0,
+        pass_rate_without=mean(run.passed for run in other),
     )
-    spoiled = any(run.lost == "api" or run.skipped_paid_graders for run in with_runs + without)
-    if with_runs and without and not spoiled:
-        totals.score_without = fmean(run.score for run in without)
+    spoiled = any(run.lost == "api" or run.skipped_paid_graders for run in ours + other)
+    if ours and other and not spoiled:
+        totals.score_without = fmean(run.score for run in other)
         totals.delta = totals.score - totals.score_without
     return totals
 
 
-def was_scored(case: CaseResult) -> bool:
-    return any(not run.unscored for run in case.arms["with"])
+def _counted(case: CaseResult, arm: str) -> list[RunResult]:
+    return [run for run in case.runs_in(arm) if not run.unscored]
 
 
-def suite_aggregates(cases: Sequence[CaseResult]) -> Aggregates:
-    counted = [case.aggregates for case in cases if case.error or was_scored(case)]
-    with_runs = [run for case in cases for run in case.arms["with"] if not run.unscored]
+def suite_aggregates(cases: Sequence[CaseResult], contrast: Contrast) -> Aggregates:
+    """Means over the cases, of which one that does not load counts as 0."""
+    arm = contrast.candidate
+    counted = [case.aggregates for case in cases if case.error or _counted(case, arm)]
+    runs = [run for case in cases for run in _counted(case, arm)]
     return Aggregates(
         cases_total=len(cases),
         cases_passed=sum(bool(case.passed) for case in cases),
@@ -73,5 +79,5 @@ def suite_aggregates(cases: Sequence[CaseResult]) -> Aggregates:
         overall_pass_rate=mean(totals.pass_rate for totals in counted) or 0,
         mean_delta=mean(totals.delta for totals in counted),
         baseline_score=mean(totals.score_without for totals in counted),
-        perfect_runs=mean(run.passed for run in with_runs) or 0,
+        perfect_runs=mean(run.passed for run in runs) or 0,
     )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from statistics import NormalDist, fmean, variance
 from typing import NamedTuple
 
-from ..transcript import Arm
+from .contrast import WITH_WITHOUT, Contrast
 from .document import (
     ArmStatistics,
     CaseResult,
@@ -18,6 +18,7 @@ from .document import (
     Statistics,
 )
 from .scoring import mean, meets
+from .student_t import t_quantile
 
 ALPHA = 0.05
 MAX_MISSING = 0.2  # the share of planned runs beyond which there is no verdict
@@ -38,18 +39,22 @@ class Pair(NamedTuple):
 
 
 def samples(runs: Sequence[RunResult]) -> list[RunResult]:
+    """The runs whose scores measure the plugin."""
     return [run for run in runs if run.is_sample]
 
 
 def full_marks(grader: GraderResult) -> bool:
+    """Whether a grader gave all that it can."""
     return grader.passed if grader.score is None else meets(grader.score, 1)
 
 
-def planned_runs(case: CaseResult, arm: Arm) -> int:
-    return 0 if case.error else max(case.planned_runs or 0, len(case.arms[arm]))
+def planned_runs(case: CaseResult, arm: str) -> int:
+    """How many runs an arm should have."""
+    return 0 if case.error else max(case.planned_runs or 0, len(case.runs_in(arm)))
 
 
 def shared_ids(ours: Sequence[RunResult], other: Sequence[RunResult]) -> set[str]:
+    """The runs that stand on both sides, because one side reused them."""
     return {run.id for run in ours if run.id} & {run.id for run in other if run.id}
 
 
@@ -59,10 +64,12 @@ def case_labels(cases: Sequence[CaseResult]) -> list[str]:
     return [c.name if uses[c.name] == 1 else f"{c.name} ({c.dir})" for c in cases]
 
 
-def case_statistics(case: CaseResult) -> dict[Arm, ArmStatistics] | None:
+def case_statistics(case: CaseResult) -> dict[str, ArmStatistics] | None:
+    """The figures of each arm that has a measured run."""
     found = {}
     for arm, runs in case.arms.items():
-        if measured := samples(runs):
+        measured = samples(runs)
+        if measured:
             passes = sum(run.passed for run in measured)
             found[arm] = ArmStatistics(
                 runs=len(measured),
@@ -73,32 +80,44 @@ def case_statistics(case: CaseResult) -> dict[Arm, ArmStatistics] | None:
     return found or None
 
 
-def suite_statistics(cases: Sequence[CaseResult]) -> Statistics | None:
-    paired = [case for case in cases if "without" in case.arms and not case.error]
+def suite_statistics(
+    cases: Sequence[CaseResult], contrast: Contrast = WITH_WITHOUT
+) -> Statistics | None:
+    """How two arms differ over the cases that have both; None if no case has."""
+    paired = [case for case in cases if contrast.baseline in case.arms and not case.error]
     if not paired:
         return None
-    result = paired_statistics(
-        [
-            Pair(c.arms["with"], c.arms["without"], sum(planned_runs(c, arm) for arm in c.arms))
-            for c in paired
-        ]
-    )
-    result.fired_rate = mean(run.fired for case in paired for run in samples(case.arms["with"]))
-    idle = zip(case_labels(cases), map(idle_graders, cases), strict=True)
-    result.idle_graders = {label: names for label, names in idle if names} or None
+    pairs = [
+        Pair(
+            ours=case.runs_in(contrast.candidate),
+            other=case.runs_in(contrast.baseline),
+            planned=sum(planned_runs(case, arm) for arm in contrast),
+        )
+        for case in paired
+    ]
+    result = paired_statistics(pairs)
+    result.fired_rate = mean(run.fired for pair in pairs for run in samples(pair.ours))
+    idle = {
+        label: idle_graders(case, contrast)
+        for label, case in zip(case_labels(cases), cases, strict=True)
+    }
+    result.idle_graders = {label: names for label, names in idle.items() if names} or None
     return result
 
 
 def paired_statistics(pairs: Sequence[Pair]) -> Statistics:
+    """The verdict on two sides' runs, paired by case."""
     planned = sum(pair.planned for pair in pairs)
     missing = planned
     usable = []
     for pair in pairs:
-        ours, other = samples(pair.ours), samples(pair.other)
+        ours = samples(pair.ours)
+        other = samples(pair.other)
         missing -= len(ours) + len(other)
         # One run that stands on both sides says nothing about how they differ.
         shared = shared_ids(ours, other)
-        ours, other = ([run for run in arm if run.id not in shared] for arm in (ours, other))
+        ours = [run for run in ours if run.id not in shared]
+        other = [run for run in other if run.id not in shared]
         if ours and other:
             usable.append(Pair(ours, other, pair.planned))
     result = Statistics(
@@ -125,9 +144,10 @@ def paired_statistics(pairs: Sequence[Pair]) -> Statistics:
     return result
 
 
-def idle_graders(case: CaseResult) -> list[str]:
+def idle_graders(case: CaseResult, contrast: Contrast = WITH_WITHOUT) -> list[str]:
     """The scored graders that gave full marks to every run of both arms."""
-    ours, other = samples(case.arms["with"]), samples(case.arms.get("without", []))
+    ours = samples(case.runs_in(contrast.candidate))
+    other = samples(case.runs_in(contrast.baseline))
     if not ours or not other:
         return []
     full = Counter(
@@ -148,14 +168,13 @@ def wilson(share: float, runs: int) -> Interval:
 
 
 def t_interval(deltas: Sequence[float]) -> Interval | None:
+    """The 95% interval of the mean of the cases' deltas; None with fewer than two."""
     count = len(deltas)
     if count < 2:
         return None
-    from scipy.special import stdtrit
-
     # Without the floor, a few cases that happen to agree would give an interval of no width.
     error = math.sqrt(max(variance(deltas), 1 / count) / count)
-    half = float(stdtrit(count - 1, 1 - ALPHA / 2)) * error
+    half = t_quantile(1 - ALPHA / 2, count - 1) * error
     return Interval(low=max(-1, fmean(deltas) - half), high=min(1, fmean(deltas) + half))
 
 
@@ -182,9 +201,11 @@ def _every_total(cases: Sequence[Scores]) -> dict[int, float] | None:
         pool = [*ours, *other]
         hands: dict[tuple[int, float], int] = {(0, 0.0): 1}  # (runs taken, their sum): ways
         for score, count in Counter(pool).items():
-            if (steps := steps + len(hands) * (count + 1)) > _EXACT_STEPS:
+            steps += len(hands) * (count + 1)
+            if steps > _EXACT_STEPS:
                 return None
-            before, hands = hands, defaultdict(int)
+            before = hands
+            hands = defaultdict(int)
             for (taken, held), ways in before.items():
                 for more in range(min(count, len(ours) - taken) + 1):
                     hands[taken + more, held + more * score] += ways * math.comb(count, more)
@@ -193,9 +214,11 @@ def _every_total(cases: Sequence[Scores]) -> dict[int, float] | None:
             if taken == len(ours):
                 delta = held / taken - (sum(pool) - held) / len(other)
                 deltas[round(delta * _UNIT)] += ways / math.comb(len(pool), taken)
-        if (steps := steps + len(totals) * len(deltas)) > _EXACT_STEPS:
+        steps += len(totals) * len(deltas)
+        if steps > _EXACT_STEPS:
             return None
-        so_far, totals = totals, defaultdict(float)
+        so_far = totals
+        totals = defaultdict(float)
         for total, chance in so_far.items():
             for parts, share in deltas.items():
                 totals[total + parts] += chance * share
@@ -236,7 +259,8 @@ def _added(pairs: Sequence[Pair], measure: Callable[[RunResult], float | None]) 
     """What our side adds to a run, as a mean over cases; None if any run's figure is unknown."""
     added = []
     for pair in pairs:
-        ours, other = ([x for x in map(measure, arm) if x is not None] for arm in pair[:2])
+        ours = [value for value in map(measure, pair.ours) if value is not None]
+        other = [value for value in map(measure, pair.other) if value is not None]
         if len(ours) + len(other) < len(pair.ours) + len(pair.other):
             return None
         added.append(_delta((ours, other)))

@@ -1,1 +1,1 @@
-"""Plans runs, schedules them and keeps the budget."""
+"""Makes and grades runs concurrently, under one budget. It knows no suite and writes no report."""

@@ -1,236 +1,149 @@
-"""One run, from an empty folder to its outcome."""
+"""What one run holds while it is made and graded."""
 
-import asyncio
-import shutil
+import time
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
-from ..clock import Clock
-from ..errors import FileError, FileErrors, RunLost, RunSkipped, SetupError
-from ..files import is_full
-from ..graders.evidence import Evidence
-from ..model.client import AttemptFailed, Client
-from ..model.line import Line
-from ..model.meter import Meter
-from ..model.replies import REPLIES_NAME, Placeholders, Playback
-from ..results.document import GraderResult
-from ..results.store import StoredRun
+from ..clock import Clock, timestamp
+from ..errors import RunSkipped, SetupError
+from ..llm.client import AttemptFailed
+from ..llm.meter import Meter
+from ..llm.models import resolve
+from ..llm.replay import REPLIES_NAME, Placeholders, Playback, Reply
+from ..llm.run_client import RunClient
+from ..processes.threads import in_thread
+from ..runs.agent_run import RunId
+from ..runs.arm import Arm
+from ..runs.task import Task
 from ..transcript import Transcript
-from ..workspace.folders import Folders, Listing, in_thread, remove
-from ..workspace.place import Workplace
+from ..workspace.folders import remove
+from ..workspace.workspace import Workspace
 from .budget import Ticket
-from .describe import Facts, previews
-from .grading import grade
-from .making import make
-from .plan import Plan
-from .services import Services
-from .stored import Slot, named_paths
+from .resources import Resources
 
 T = TypeVar("T")
 
 
 class Attempt:
-    def __init__(self, plan: Plan, services: Services, index: int) -> None:
-        self.plan, self.case, self.services = plan, plan.case, services
-        self.settings = services.settings
-        self.facts = Facts(plan, Transcript(secrets=services.secrets))
-        self._ticket = Ticket(self.case.dataset or plan.key, self.case.model)
-        self._folders = Folders(services.scratch / str(index))
-        self._place = Workplace(
-            self._folders,
-            self.case.grants,
-            services.sandbox,
-            services.slots,
+    """One run's workspace, transcript, client and share of the budget, until `close`."""
+
+    def __init__(self, resources: Resources, task: Task, arm: Arm, number: int) -> None:
+        self.resources = resources
+        self.task = task
+        self.arm = arm
+        self.id = RunId(task.name, arm.name, number)
+        self.model = resolve(arm.model, resources.settings.environ)
+        self.folders = resources.new_folders()
+        self.workspace = Workspace(
+            self.folders,
+            task.grants,
+            resources.sandbox,
+            resources.agent_slots,
             Clock(),
-            self.settings.environ,
-            variables=self.case.spec.execution.env,
-            plugins=[plugin.root for plugin in plan.subject.plugins],
-            add_dirs=self.case.add_dirs,
-            hidden=services.hidden,
+            resources.settings.environ,
+            variables=task.env,
+            plugins=[plugin.root for plugin in arm.plugins],
+            add_dirs=task.add_dirs,
+            hidden=resources.hidden,
         )
-        self._slot: Slot | None = None
-        self._before: Listing = {}
-        self._starts_processes = (
-            bool(self.case.scaffold)
-            or self.settings.engine != "api"
-            or "Bash" in self.case.grants.offered
-            or any(plugin.all_hooks or plugin.servers for plugin in plan.subject.plugins)
-        )
+        self.transcript = Transcript(secrets=resources.secrets)
+        self.meter = Meter(lambda cost: resources.budget.charge(self._ticket, cost))
+        self.recording: list[Reply] | None = [] if resources.settings.record else None
+        self.started_at: str | None = None
+        self._started: float | None = None
+        self._ticket = Ticket(task.family or task.name, self.model)
 
-    async def run(self, when_paid: Callable[[], None]) -> None:
-        """Fills in `facts`. Calls `when_paid` once it will ask the model nothing more."""
-        facts = self.facts
-
-        def paid() -> None:
-            self.services.budget.release(self._ticket)
-            when_paid()
-
-        try:
-            made = await self._obtain()
-            if not made.aborted:
-                facts.graders = await self._grade(made, paid)
-        except (RunLost, RunSkipped) as error:
-            facts.failure = error
-        except (OSError, FileError, FileErrors) as error:
-            facts.failure = SetupError(str(error))
-        finally:
-            self.services.budget.release(self._ticket)
-            await self._place.close()
-            if self.settings.keep_temp:
-                facts.kept = self._folders.root
-            else:
-                await self._on_disk(remove, self._folders.root)
-
-    async def _obtain(self) -> StoredRun:
-        """The agent's run: from the store if one there still applies, or else a new one."""
-        services, case = self.services, self.case
-        if case.needs_sandbox:
-            await services.sandbox.check()
-        may_reuse = self.settings.reuse or services.output.is_resumed
-        if not may_reuse:
-            await self._admit()
-        if case.scaffold:  # what it leaves is part of the key
-            await self._prepare()
-        if not (made := await self._on_disk(self._look_up, may_reuse)):
-            await self._admit()
-            if not case.scaffold:
-                await self._prepare()
-            self._check_disk()
-            made = await make(self.facts, services, self._place, self._line)
-            if self._starts_processes:  # they may have failed for no fault of the plugin's
-                self._check_disk()
-            await self._on_disk(self._keep, made)
-        self.facts.made = made
-        if self._slot:
-            self._line.votes = votes = self._slot.votes(made)
-            if self.facts.was_reused:
-                votes.load()
-        return made
-
-    async def _admit(self) -> None:
-        await self.services.budget.admit(self._ticket)
-        if self.services.client:
-            self.services.client.check_key()
-        self.facts.begin()
-
-    def _check_disk(self) -> None:
-        if is_full(scratch := self.services.scratch):
-            raise SetupError(f"{scratch.parent} is full; make room, or set TMPDIR to another disk")
-
-    async def _prepare(self) -> None:
-        folders = self._folders
-        folders.create()
-        if self._starts_processes:
-            folders.furnish()
-        for folder in self.case.inputs:
-            await in_thread(shutil.copytree, folder, folders.workspace / folder.name)
-        if self.case.scaffold:
-            await self._place.scaffold(self.case.scaffold)
-        self._before = await self._on_disk(folders.listing)
-
-    async def _on_disk(self, work: Callable[..., T], *args: object) -> T:
-        """A workspace that only the file tools filled is small, and not worth a thread."""
-        is_small = not (self._starts_processes or self.case.inputs)
-        return work(*args) if is_small else await in_thread(work, *args)
-
-    def _look_up(self, may_reuse: bool) -> StoredRun | None:
-        services, folders, facts = self.services, self._folders, self.facts
-        if not services.store:
-            return None
-        self._slot = Slot(services.store, self.plan, folders, services)
-        if not may_reuse or not (run := self._slot.take()):
-            return None
-        self._ticket = Ticket(f"judging {self._ticket.kind}", self.case.judge_model)
-        facts.begin()
-        facts.was_reused = True
-        facts.is_ours = run.session == services.output.session
-        facts.transcript = Transcript(
-            run.lines, run.mock_calls, run.error, run.aborted, services.secrets, run.warnings
-        )
-        facts.files, facts.more_files = previews(folders.workspace, run, services.secrets)
-        return run
-
-    def _keep(self, run: StoredRun) -> None:
-        """Stores the run before it is graded, so that nothing later can lose it."""
-        services, after = self.services, self._folders.listing()
-        run.created = sorted(after.keys() - self._before.keys())
-        run.changed = sorted(n for n in after if self._before.get(n, after[n]) != after[n])
-        self.facts.files, self.facts.more_files = previews(
-            self._folders.workspace, run, services.secrets
-        )
-        if self._slot and not self.facts.has_stalled:
-            size = sum(size for size, _ in after.values())
-            if warning := self._slot.save(run, size):
-                self.facts.transcript.warn(warning)
-
-    async def _grade(self, made: StoredRun, when_paid: Callable[[], None]) -> list[GraderResult]:
-        services, case, transcript = self.services, self.case, self.facts.transcript
-        if self.facts.is_ours:  # a worker that crashed had paid for it
-            services.budget.spent += made.cost_usd or 0
-        if not all(grader.in_reference for grader in case.graders):  # it may look at git
-            self._folders.furnish()
-        self._line.clear_to_judge = self._clear_to_judge()
-        evidence = Evidence(
-            last_message=transcript.last_message,
-            tool_calls=transcript.tool_calls,
-            mock_calls=transcript.mock_calls or [],
-            files=made.created,
-            workspace=self._folders.workspace,
-            arm=self.plan.arm,
-            turns=transcript.turns,
-            tokens=made.tokens.total,
-            cost_usd=made.cost_usd,
-            expected=case.expected,
-            transcript=transcript,
-            case_folder=case.location.folder.resolve(),
-            meta=case.meta,
-            judge_model=case.judge_model,
-            forced_judge=bool(self.settings.judge_model),
-            line=self._line,
-            place=self._place,
-            javascript=services.javascript,
-            python=services.python,
-            slots=services.grader_slots,
-        )
-        return await grade(self.plan, evidence, when_paid)
-
-    def _clear_to_judge(self) -> Callable[[], "asyncio.Future[bool]"]:
-        """The ceiling is checked once, when the first judge of this run has to be paid."""
-        budget = self.services.budget
-
-        async def check() -> bool:
-            try:
-                await budget.admit(self._ticket)  # a reused run has not been through this
-            except RunSkipped:
-                return False
-            return not budget.is_spent
-
-        return cache(lambda: asyncio.ensure_future(check()))
+    @property
+    def seconds(self) -> float:
+        """Since it began. Waiting for the budget does not count."""
+        return 0 if self._started is None else time.monotonic() - self._started
 
     @cached_property
-    def _line(self) -> Line:
-        services, budget, folders = self.services, self.services.budget, self._folders
-        paths = Placeholders(named_paths(self.plan, folders))
+    def starts_processes(self) -> bool:
+        """Most runs start none, and are spared the work that those need."""
+        return (
+            bool(self.task.scaffold)
+            or self.resources.engine.traits.starts_processes
+            or "Bash" in self.task.grants.offered
+            or any(plugin.all_hooks or plugin.servers for plugin in self.arm.plugins)
+        )
+
+    @cached_property
+    def paths(self) -> dict[str, Path]:
+        """By name, the paths that differ from one pass, or one checkout, to the next."""
+        paths = {"workspace": self.folders.work, "home": self.folders.home, "tmp": self.folders.tmp}
+        if self.task.folder:
+            paths["case"] = self.task.folder
+        for number, plugin in enumerate(self.arm.plugins, 1):
+            paths["plugin" if number == 1 else f"plugin-{number}"] = plugin.root
+        return paths
+
+    @cached_property
+    def client(self) -> RunClient:
+        """Raises SetupError in a replay that has no replies for this run."""
+        placeholders = Placeholders(self.paths)
 
         def on_retry(failure: AttemptFailed) -> None:
-            self.facts.transcript.system("api_retry", error_status=failure.status)
+            self.transcript.system("api_retry", error_status=failure.status)
 
-        source: Client | Playback
-        if services.client:
-            source = services.client
-        elif (path := self.case.own_folder / REPLIES_NAME).exists():
-            source = Playback(services.replies(path), self.plan.arm, self.plan.number, paths)
-        else:
-            raise SetupError(f"{path} does not exist; write it, or make it with --eval-record")
-        self.facts.line = Line(
-            source=source,
-            meter=Meter(lambda cost: budget.charge(self._ticket, cost)),
-            clock=self._place.clock,
-            patience=self.case.spec.execution.timeout_seconds,
-            paths=paths,
-            permit=lambda model: budget.permit(self._ticket, model),
+        return RunClient(
+            source=self.resources.client or self._playback(placeholders),
+            meter=self.meter,
+            clock=self.workspace.clock,
+            patience=self.task.timeout_seconds,
+            paths=placeholders,
+            permit=lambda model: self.resources.budget.permit(self._ticket, model),
             on_retry=on_retry,
-            recording=[] if self.settings.record else None,
+            recording=self.recording,
         )
-        return self.facts.line
+
+    async def admit(self) -> None:
+        """Waits until the budget has room for this run. Raises RunSkipped if it never will."""
+        await self.resources.budget.admit(self._ticket)
+        if self.resources.client:
+            self.resources.client.check_key()
+        self._begin()
+
+    def begin_judging_only(self, judge: str) -> None:
+        """For a run that was made earlier, and so will cost no more than its judges do."""
+        self._ticket = Ticket(f"judging {self._ticket.kind}", judge)
+        self._begin()
+
+    async def may_judge(self) -> bool:
+        """Whether the ceiling leaves room for this run's judges."""
+        try:
+            await self.resources.budget.admit(self._ticket)
+        except RunSkipped:
+            return False
+        return not self.resources.budget.is_spent
+
+    def stop_spending(self) -> None:
+        """Tells the budget that this run will ask no model anything more."""
+        self.resources.budget.release(self._ticket)
+
+    async def on_disk(self, work: Callable[..., T], *args: object) -> T:
+        """Does file work. A workspace that only the file tools filled is not worth a thread."""
+        if self.starts_processes or self.task.inputs:
+            return await in_thread(work, *args)
+        return work(*args)
+
+    async def close(self, *, keep_folders: bool = False) -> None:
+        """Ends the run's processes, and removes its folders."""
+        self.stop_spending()
+        await self.workspace.close()
+        if not (keep_folders or self.resources.settings.keep_temp):
+            await self.on_disk(remove, self.folders.root)
+
+    def _begin(self) -> None:
+        if self._started is None:
+            self.started_at = timestamp()
+            self._started = time.monotonic()
+
+    def _playback(self, placeholders: Placeholders) -> Playback:
+        path = self.task.replies_file
+        if not (path and path.exists()):
+            cure = "write it, or make it with --eval-record"
+            raise SetupError(f"{path or REPLIES_NAME} does not exist; {cure}")
+        return Playback(self.resources.replies(path), self.id.arm, self.id.number, placeholders)

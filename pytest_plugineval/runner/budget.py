@@ -1,17 +1,21 @@
 """Keeps a suite under `--eval-max-cost-usd`, however many runs go at once."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from ..errors import RunSkipped, SetupError
-from ..model.prices import is_priced, price
+from ..errors import RunSkipped, SetupError, UsageError
+from ..llm.prices import is_priced, price
+from ..settings import Settings
 
 # A case that has not run yet is expected to cost this many times the dearest one that has.
 CAUTION = 2
 
 
 class CeilingReached(RunSkipped):
+    """The budget has nothing left for this run."""
+
     def __init__(self, ceiling: float) -> None:
         super().__init__(f"the cost ceiling of ${ceiling:g} was reached")
 
@@ -26,6 +30,8 @@ class Ticket:
 
 
 class Budget:
+    """Admits runs while those in flight are expected to leave room, and counts what they spend."""
+
     def __init__(self, ceiling: float | None) -> None:
         self.ceiling = ceiling
         self.spent = 0.0
@@ -43,33 +49,38 @@ class Budget:
 
     async def admit(self, ticket: Ticket) -> None:
         """Waits until the runs in flight are expected to leave something for this one."""
-        if self.ceiling is not None and ticket not in self._flying:
-            turn = self._waiting[ticket] = asyncio.get_running_loop().create_future()
-            self._advance()
-            if not await turn:
-                raise CeilingReached(self.ceiling)
+        if self.ceiling is None or ticket in self._flying:
+            return
+        turn: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._waiting[ticket] = turn
+        self._advance()
+        if not await turn:
+            raise CeilingReached(self.ceiling)
 
     def permit(self, ticket: Ticket, model: str) -> None:
         """Before each of an agent's requests."""
         if self.ceiling is None:
             return
         if not is_priced(model):
-            raise SetupError(unpriced(model))
+            raise SetupError(_unpriced(model))
         # The estimate was wrong: these runs are dearer than any before them. Only the oldest goes
         # on, as it would at a concurrency of one.
         if self.spent >= self.ceiling + self._dearest and ticket not in self._flying[:1]:
             raise CeilingReached(self.ceiling)
 
     def charge(self, ticket: Ticket, cost: float | None) -> None:
+        """Counts a reply's cost. None stands for an unknown one."""
         self.has_unknown_cost |= cost is None
         ticket.spent += cost or 0
         self.spent += cost or 0
 
     def release(self, ticket: Ticket) -> None:
+        """Learns from a run that will spend nothing more, and lets waiting ones in."""
         if ticket not in self._flying:
             return
         self._flying.remove(ticket)
-        if cost := ticket.spent:
+        cost = ticket.spent
+        if cost:
             self._finished += 1
             self._dearest = max(self._dearest, cost)
             self._dearest_of[ticket.kind] = max(self._dearest_of.get(ticket.kind, 0), cost)
@@ -77,21 +88,30 @@ class Budget:
         self._advance()
 
     def _advance(self) -> None:
-        has_room, probing = self._has_room(), self._probing()
+        """Answers every waiting run that can now start, or that never will."""
+        has_room = self._has_room()
+        probing = self._probing()
         for ticket, turn in list(self._waiting.items()):
-            # One run of a case finds out its cost, and each case found out allows one more probe.
-            may_start = ticket.kind in self._dearest_of or (
-                ticket.kind not in probing and len(probing) < max(len(self._dearest_of), 1)
-            )
-            if not (turn.done() or self.is_spent or (has_room and may_start)):
-                continue
-            del self._waiting[ticket]
-            if not turn.done():
-                turn.set_result(not self.is_spent)
-                self._flying += [] if self.is_spent else [ticket]
-                has_room, probing = self._has_room(), self._probing()
+            if turn.done():  # it was cancelled
+                del self._waiting[ticket]
+            elif self.is_spent:
+                del self._waiting[ticket]
+                turn.set_result(False)
+            elif has_room and self._may_start(ticket, probing):
+                del self._waiting[ticket]
+                turn.set_result(True)
+                self._flying.append(ticket)
+                has_room = self._has_room()
+                probing = self._probing()
+
+    def _may_start(self, ticket: Ticket, probing: set[str]) -> bool:
+        """One run of a kind finds out its cost, and each kind found out allows one more probe."""
+        if ticket.kind in self._dearest_of:
+            return True
+        return ticket.kind not in probing and len(probing) < max(len(self._dearest_of), 1)
 
     def _probing(self) -> set[str]:
+        """The kinds of run whose cost a run in flight is finding out."""
         return {ticket.kind for ticket in self._flying if ticket.kind not in self._dearest_of}
 
     def _has_room(self) -> bool:
@@ -105,10 +125,20 @@ class Budget:
 
 @cache
 def _rate(model: str) -> float:
+    """What a typical request to a model costs, to compare models by."""
     return price(model, {"input_tokens": 10_000, "output_tokens": 1000}) or 1
 
 
-def unpriced(model: str) -> str:
+def check_prices(models: Iterable[str], settings: Settings) -> None:
+    """Raises UsageError if a ceiling is set that one of these models could not be held under."""
+    if settings.max_cost_usd is None or settings.replay:
+        return
+    for model in sorted(models):
+        if not is_priced(model):
+            raise UsageError(_unpriced(model))
+
+
+def _unpriced(model: str) -> str:
     return (
         f"{model} has no known price, so it cannot be held under --eval-max-cost-usd; "
         "drop the ceiling, choose another model, or upgrade genai-prices"

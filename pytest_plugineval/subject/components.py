@@ -4,22 +4,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..parsing.yamlfile import Map
 from ..settings import split_tools
-from ..yamlfile import Map
 from .hooks import Hook
 
 
 def text(front: Map, key: str) -> str:
+    """A frontmatter value as it was typed; empty if it is absent."""
     value = front.typed.get(key)
     return " ".join(map(str, value)) if isinstance(value, list) else str(value or "").strip()
 
 
 def switch(front: Map, key: str, default: bool = False) -> bool:
+    """A frontmatter value as yes or no."""
     word = text(front, key).lower()
     return word in ("true", "yes", "on", "1") if word else default
 
 
 def words(front: Map, key: str) -> list[str] | None:
+    """A frontmatter value as a list of tools or names; None if it is absent."""
     value: Any = front.typed.get(key)
     if value is None:
         return None
@@ -65,6 +68,7 @@ class Skill:
 
 
 def find_skill(skills: list[Skill], name: str) -> Skill | None:
+    """The skill that a name means: by its id, or else by an alias."""
     name = name.strip().removeprefix("/")
     exact = (skill for skill in skills if skill.id == name)
     return next(exact, None) or next((skill for skill in skills if name in skill.aliases), None)
@@ -72,6 +76,8 @@ def find_skill(skills: list[Skill], name: str) -> Skill | None:
 
 @dataclass(frozen=True)
 class Agent:
+    """A kind of subagent: a plugin's, or one that is built in."""
+
     id: str  # plugin:[subfolder:]name
     description: str
     prompt: str
@@ -83,9 +89,14 @@ class Agent:
     skills: tuple[str, ...] = ()
     max_turns: int | None = None
 
+    def answers_to(self, name: str) -> bool:
+        """Whether `name` is its id, with or without the plugin and folders before it."""
+        return f":{self.id}".endswith(f":{name}")
+
     @classmethod
     def from_file(cls, plugin: str, segments: list[str], front: Map, body: str) -> "Agent":
-        turns, tools = text(front, "maxTurns"), words(front, "tools")
+        turns = text(front, "maxTurns")
+        tools = words(front, "tools")
         return cls(
             id=":".join([plugin, *segments[:-1], text(front, "name") or segments[-1]]),
             description=" ".join(text(front, "description").split()),

@@ -10,7 +10,8 @@ from ..files import real
 
 def earlier_version(against: str, root: Path, scratch: Path) -> Path:
     """The folder that `against` names, or the plugin as of that git ref, unpacked in `scratch`."""
-    if (folder := Path(against).expanduser()).is_dir() and not _is_ref(against, root):
+    folder = Path(against).expanduser()
+    if folder.is_dir() and not _is_ref(against, root):
         return real(folder)
     copy = scratch / root.name
     copy.mkdir(parents=True)

@@ -13,6 +13,8 @@ TYPES = ("command", "prompt")
 
 @dataclass(frozen=True)
 class Hook:
+    """One handler of one event."""
+
     plugin: str
     event: str
     matcher: str
@@ -50,7 +52,8 @@ def parse_hooks(plugin: str, events: Any) -> list[Hook]:
 
 
 def _hook(plugin: str, event: str, matcher: str, handler: dict[str, Any]) -> Hook:
-    kind, args = handler["type"], handler.get("args")
+    kind = handler["type"]
+    args = handler.get("args")
     quick = kind == "prompt" or event == "UserPromptSubmit"
     return Hook(
         plugin=plugin,

@@ -9,6 +9,7 @@ from ..layout import is_plugin
 
 
 def find_installed(wanted: str, environ: Mapping[str, str]) -> Path:
+    """The plugin's folder. Raises UsageError unless exactly one fits."""
     home = Path(environ.get("HOME") or Path.home())
     config = Path(environ.get("CLAUDE_CONFIG_DIR") or home / ".claude")
     plugins = Path(environ.get("CLAUDE_CODE_PLUGIN_CACHE_DIR") or config / "plugins")

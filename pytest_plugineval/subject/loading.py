@@ -7,8 +7,9 @@ from typing import Any
 from ..errors import FileError
 from ..files import inside, read_json, real, walk
 from ..layout import MANIFESTS, manifest_path
+from ..parsing.markdown import read_loose_markdown
+from ..parsing.yamlfile import Map
 from ..text import Json
-from ..yamlfile import Map, read_loose_markdown
 from .components import Agent, Skill, switch, text
 from .hooks import Hook, parse_hooks
 from .plugin import Plugin, Server
@@ -22,6 +23,7 @@ _NOT_RUN = {
 
 
 def load_plugin(root: Path) -> Plugin:
+    """Never raises: what keeps the plugin from loading is its `problem`."""
     plugin = Plugin(root, root.name)
     try:
         manifest = _manifest(root)
@@ -32,12 +34,13 @@ def load_plugin(root: Path) -> Plugin:
         plugin.name = manifest["name"]
     if manifest.get("version") is not None:
         plugin.version = str(manifest["version"])
-    _Reader(plugin, manifest).read()
+    _PartsReader(plugin, manifest).read()
     return plugin
 
 
 def _manifest(root: Path) -> Json:
-    if not (path := manifest_path(root)):
+    path = manifest_path(root)
+    if not path:
         return {}
     manifest = read_json(path)
     if not isinstance(manifest, dict):
@@ -48,9 +51,13 @@ def _manifest(root: Path) -> Json:
     return manifest
 
 
-class _Reader:
+class _PartsReader:
+    """Fills in a plugin's parts from its folder and its manifest."""
+
     def __init__(self, plugin: Plugin, manifest: Json) -> None:
-        self.plugin, self.manifest, self.root = plugin, manifest, plugin.root
+        self.plugin = plugin
+        self.manifest = manifest
+        self.root = plugin.root
 
     def read(self) -> None:
         plugin = self.plugin
@@ -60,7 +67,8 @@ class _Reader:
         for segments, _, front, body in self._markdown("agents", "agents"):
             plugin.agents.append(Agent.from_file(plugin.name, segments, front, body))
         for _, _, front, body in self._markdown("outputStyles", "output-styles"):
-            plugin.styles += [body] if switch(front, "force-for-plugin") else []
+            if switch(front, "force-for-plugin"):
+                plugin.styles.append(body)
         for path, events in self._settings("hooks", "hooks/hooks.json"):
             if "hooks" in events or path == manifest_path(self.root):
                 plugin.hooks += self._hooks(path, events)
@@ -73,7 +81,8 @@ class _Reader:
         plugin.servers = [Server(plugin.name, k, v) for k, v in servers.items() if type(v) is dict]
         for _, settings in self._settings("settings", "settings.json"):
             plugin.lead_agent = str(settings.get("agent") or "") or plugin.lead_agent
-        if isinstance(options := self.manifest.get("userConfig"), dict):
+        options = self.manifest.get("userConfig")
+        if isinstance(options, dict):
             plugin.options = {k: v for k, v in options.items() if isinstance(v, dict)}
         self._note_unsupported()
 
@@ -93,7 +102,8 @@ class _Reader:
                 names = {entry.name for entry in each.iterdir()}
                 if "SKILL.md" in names and each not in seen:
                     seen.add(each)
-                    if read := self._file(each / "SKILL.md"):
+                    read = self._file(each / "SKILL.md")
+                    if read:
                         own = text(read[0], "name") if each == self.root else ""
                         self._add_skill(own or each.name, each / "SKILL.md", *read)
                 elif "SKILL.md" not in names and "skill.md" in map(str.lower, names):
@@ -121,7 +131,8 @@ class _Reader:
             names = sorted(name for name, _ in walk(top)) if top.is_dir() else [top.name]
             for name in names:
                 path = top / name if top.is_dir() else top
-                if name.endswith(".md") and path.is_file() and (read := self._file(path)):
+                read = self._file(path) if name.endswith(".md") and path.is_file() else None
+                if read:
                     yield name.removesuffix(".md").split("/"), path, *read
 
     def _file(self, path: Path) -> tuple[Map, str] | None:
@@ -139,7 +150,8 @@ class _Reader:
         usual = [real(self.root / default)] if (self.root / default).exists() else []
         for path in dict.fromkeys(usual + self._paths(key)):
             try:
-                if not isinstance(found := read_json(path), dict):
+                found = read_json(path)
+                if not isinstance(found, dict):
                     raise FileError(path, 1, "this must be a JSON object")
                 yield path, found
             except FileError as error:
@@ -165,7 +177,8 @@ class _Reader:
         return paths
 
     def _note_unsupported(self) -> None:
-        plugin, experimental = self.plugin, self.manifest.get("experimental")
+        plugin = self.plugin
+        experimental = self.manifest.get("experimental")
         declared = self.manifest | (experimental if isinstance(experimental, dict) else {})
         found = [hook.unsupported for hook in plugin.all_hooks if hook.unsupported]
         for label, (key, name) in _NOT_RUN.items():

@@ -12,6 +12,7 @@ from .hooks import Hook
 
 
 def plain_name(name: str) -> str:
+    """A name as it stands in an MCP tool's."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
@@ -31,6 +32,8 @@ class Server:
 
 @dataclass(eq=False)
 class Plugin:
+    """A plugin, a lone skill or a folder of skills."""
+
     root: Path
     name: str
     version: str | None = None

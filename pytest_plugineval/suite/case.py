@@ -1,26 +1,25 @@
-"""A case as loaded."""
+"""A case, whatever format it was written in and whatever options it is run with."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from shlex import quote
-from typing import Any
 
 from ..errors import FileError
 from ..graders.base import Grader
-from ..mocks.files import Mock
-from ..subject.plugin import Plugin
-from ..text import Json
-from ..transcript import Arm
-from ..workspace.grants import Grants
-from ..yamlfile import Place
-from .casefile import CaseFile
+from ..graders.grading import Grading
+from ..parsing.yamlfile import SourceLine
+from ..runs.task import Task
 
 
 @dataclass(frozen=True)
 class Location:
-    root: Path  # the target, which the suite's own paths may not leave
+    """Where a case's files lie."""
+
+    root: Path
+    """The target, which the suite's own paths may not leave."""
     evals: Path
-    file: Path  # prompt.md if there is one, else case.yaml
+    file: Path
+    """The file that pytest shows the case under."""
 
     @property
     def folder(self) -> Path:
@@ -28,94 +27,79 @@ class Location:
 
 
 @dataclass(frozen=True)
-class Subject:
-    """What one arm runs with."""
+class Origin:
+    """Where a case comes from, for messages and reports."""
 
-    plugins: list[Plugin] = field(default_factory=list)
-    mocks: list[Mock] = field(default_factory=list)
+    location: Location
+    format: str = "prose"
+    """The document's `source`."""
+    dataset: str | None = None
+    """The name of the case of which this is one example."""
+    lines: Mapping[str, SourceLine] = field(default_factory=dict)
+    """Where each setting is written, by its key."""
+    differences: Sequence[str] = ()
+    """What in its settings `claude plugin eval` would refuse or ignore."""
+
+    def line_of(self, key: str) -> SourceLine:
+        """The line of a setting, or else the top of the case's file."""
+        return self.lines.get(key) or SourceLine(self.location.file, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A task with its graders, and what its author asks for where the options are silent."""
+
+    name: str
+    task: Task
+    grading: Grading
+    threshold: float
+    origin: Origin
+    description: str | None = None
+    tags: Sequence[str] = ()
+    runs: int = 3
+    preferred_model: str | None = None
+    plugin_roots: Sequence[Path] = ()
+    """The plugins that it names. With none, it tests the one that it lies in."""
+    setup_error: str | None = None
+    """Why no run of it can start."""
+
+    @property
+    def location(self) -> Location:
+        return self.origin.location
+
+    @property
+    def dataset(self) -> str | None:
+        return self.origin.dataset
+
+    @property
+    def graders(self) -> Sequence[Grader]:
+        return self.grading.graders
+
+    @property
+    def wanted_tools(self) -> list[str]:
+        """The tools that it lists, or that its graders need the agent to call."""
+        return list(dict.fromkeys([*self.task.grants.listed, *self.grading.needed_tools]))
+
+    @property
+    def ungranted(self) -> list[str]:
+        """The built-in tools that it wants, and that only a grant would give."""
+        return self.task.grants.ungranted(self.wanted_tools)
+
+    @property
+    def needs_sandbox(self) -> bool:
+        return "Bash" in self.task.grants.offered or self.grading.needs_sandbox
 
 
 @dataclass(frozen=True)
-class Broken:
+class BrokenCase:
     """A case that does not load."""
 
     name: str
     location: Location
-    tags: list[str]
+    tags: Sequence[str]
     errors: list[FileError]
     dataset: str | None = None
 
     @property
     def error(self) -> str:
         return "\n".join(map(str, self.errors))
-
-
-@dataclass(eq=False)
-class Case:
-    name: str
-    location: Location
-    spec: CaseFile
-    source: str
-    prompt: str
-    follow_ups: list[str]
-    graders: list[Grader]
-    places: dict[str, Place]  # of each grader, by name
-    lenient: list[tuple[str, Place]]  # keys whose values had to be read as they were meant
-    grants: Grants
-    model: str
-    judge_model: str
-    judge_models: set[str]  # every model that this case's judges ask
-    threshold: float
-    runs: int
-    arms: dict[Arm, Subject]
-    indicators: frozenset[str] = frozenset()  # graders that show the plugin fired; not scored
-    unserved: dict[str, str] = field(default_factory=dict)  # MCP tools it wants, and their cures
-    setup_error: str | None = None  # why no run of it can start
-    scaffold: Path | None = None
-    add_dirs: list[Path] = field(default_factory=list)
-    history: list[Json] | None = None
-    instructions: str | None = None
-    expected: Any = None
-    meta: Any = None
-    dataset: str | None = None
-    example: Path | None = None
-    inputs: list[Path] = field(default_factory=list)  # folders to copy into the workspace
-
-    @property
-    def tags(self) -> list[str]:
-        return self.spec.tags
-
-    @property
-    def plugins(self) -> list[Plugin]:
-        return self.arms["with"].plugins
-
-    @property
-    def own_folder(self) -> Path:
-        """The example's folder, or else the case's."""
-        return self.example or self.location.folder
-
-    @property
-    def needs_sandbox(self) -> bool:
-        return "Bash" in self.grants.offered or any(each.needs_sandbox for each in self.graders)
-
-    @property
-    def wanted_tools(self) -> list[str]:
-        graded = [tool for grader in self.graders for tool in grader.tools]
-        return list(dict.fromkeys(self.spec.execution.allowed_tools + graded))
-
-    @property
-    def ungranted(self) -> list[str]:
-        """The built-in tools that the case lists or grades, and that only a grant would give."""
-        return self.grants.ungranted(self.wanted_tools)
-
-    @property
-    def advisories(self) -> list[str]:
-        cures = {
-            tool: f"was not granted; pass --eval-allow-tools {quote(tool)}"
-            for tool in self.ungranted
-        }
-        return [f"this case wants {k}, which {v}" for k, v in (cures | self.unserved).items()]
-
-    def graders_in(self, arm: Arm) -> list[Grader]:
-        """Without the plugin, a grader that only shows it fired has nothing to show."""
-        return [g for g in self.graders if self.arms[arm].plugins or g.name not in self.indicators]

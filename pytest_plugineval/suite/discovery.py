@@ -18,7 +18,7 @@ from ..layout import (
 )
 from ..settings import Settings
 from ..subject.installed import find_installed
-from .case import Broken, Location
+from .case import BrokenCase, Location
 
 MAX_DEPTH = 16
 
@@ -26,7 +26,9 @@ _NEAR_MISSES = {"prompt.md", "case.yaml", "case.yml", "prompt.md.txt", "prompt.t
 
 
 @dataclass
-class Target:
+class SuiteTarget:
+    """What the user named: a root, and the part of it to look for cases in."""
+
     root: Path
     evals: Path  # the root's own eval folder
     is_fixed: bool  # the folder was named or configured, so no other one counts
@@ -42,7 +44,8 @@ class Target:
         return self.evals / "results"
 
 
-def find_target(named: str, settings: Settings) -> Target:
+def find_target(named: str, settings: Settings) -> SuiteTarget:
+    """From a path or an installed plugin's name. Raises UsageError."""
     try:
         chosen = None if settings.dir is None else usable_eval_dir(settings.dir)
     except ValueError as error:
@@ -57,11 +60,12 @@ def find_target(named: str, settings: Settings) -> Target:
     if path.is_file() and path.name not in CASE_FILES:
         raise UsageError(f"{named} is not a case; name a folder, a prompt.md or a case.yaml")
     folder = path.parent if path.is_file() else path
-    if owner := owning_plugin(folder, chosen) or owning_plugin(real(folder), chosen):
+    owner = owning_plugin(folder, chosen) or owning_plugin(real(folder), chosen)
+    if owner:
         folder = folder if inside(folder, owner[1]) else real(folder)
         only = (enclosing_case(folder, owner[1]) or folder).relative_to(owner[0])
         root = real(owner[0])
-        return Target(root, root / owner[1].relative_to(owner[0]), True, root / only)
+        return SuiteTarget(root, root / owner[1].relative_to(owner[0]), True, root / only)
     folder = real(folder)
     whole = _whole(folder, chosen)
     if whole.evals.is_dir() and not path.is_file():
@@ -69,9 +73,9 @@ def find_target(named: str, settings: Settings) -> Target:
     evals = next((p for p in (folder, *folder.parents) if p.name == DEFAULT_EVAL_DIR), None)
     if path.is_file() or is_case(folder) or evals == folder:
         above = next(filter(_has_manifest, folder.parents), None) if not evals else None
-        return Target(above or (evals or folder).parent, evals or folder, True, folder)
+        return SuiteTarget(above or (evals or folder).parent, evals or folder, True, folder)
     if settings.plugin and not chosen and not discover(whole):
-        return Target(folder, folder, True)
+        return SuiteTarget(folder, folder, True)
     return whole
 
 
@@ -79,19 +83,19 @@ def _has_manifest(folder: Path) -> bool:
     return (folder / ".claude-plugin" / "plugin.json").is_file()
 
 
-def _whole(root: Path, chosen: str | None) -> Target:
+def _whole(root: Path, chosen: str | None) -> SuiteTarget:
     warnings = []
     try:
         chosen = chosen or manifest_eval_dir(root)
     except FileError as error:
         warnings.append(str(error))
     is_fixed = chosen not in (None, DEFAULT_EVAL_DIR)
-    return Target(root, root / (chosen or DEFAULT_EVAL_DIR), is_fixed, warnings=warnings)
+    return SuiteTarget(root, root / (chosen or DEFAULT_EVAL_DIR), is_fixed, warnings=warnings)
 
 
-def discover(target: Target) -> list[Location | Broken]:
+def discover(target: SuiteTarget) -> list[Location | BrokenCase]:
     """In the code-point order of their paths."""
-    found: dict[str, Location | Broken] = {}
+    found: dict[str, Location | BrokenCase] = {}
     linked: set[Path] = set()
 
     def visit(folder: Path, evals: Path | None, depth: int) -> None:
@@ -104,8 +108,9 @@ def discover(target: Target) -> list[Location | Broken]:
             return
         if "pyvenv.cfg" in entries:
             return
-        if evals and (name := next((n for n in CASE_FILES if n in entries), None)):
-            found[str(folder)] = Location(target.root, evals, folder / name)
+        case_files = [name for name in CASE_FILES if name in entries]
+        if evals and case_files:
+            found[str(folder)] = Location(target.root, evals, folder / case_files[0])
             return
         for name, entry in entries.items():
             if evals and name.strip().lower() in _NEAR_MISSES:
@@ -116,9 +121,10 @@ def discover(target: Target) -> list[Location | Broken]:
                 continue
             below = evals or (folder / name if name == DEFAULT_EVAL_DIR else None)
             if entry.is_symlink():
-                if not below or (to := real(entry.path)) in linked or inside(real(folder), to):
+                destination = real(entry.path)
+                if not below or destination in linked or inside(real(folder), destination):
                     continue
-                linked.add(to)
+                linked.add(destination)
             if depth < MAX_DEPTH:
                 visit(folder / name, below, depth + 1)
             elif evals:
@@ -126,7 +132,7 @@ def discover(target: Target) -> list[Location | Broken]:
 
     def broken(folder: Path, evals: Path, problem: str) -> None:
         location = Location(target.root, evals, folder / CASE_FILES[0])
-        found[str(folder)] = Broken(folder.name, location, [], [FileError(folder, 1, problem)])
+        found[str(folder)] = BrokenCase(folder.name, location, [], [FileError(folder, 1, problem)])
 
     if target.only:
         visit(target.only, target.evals, 0)

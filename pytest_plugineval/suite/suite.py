@@ -1,6 +1,8 @@
 """All the cases of the targets that the user named."""
 
+import contextlib
 import hashlib
+import logging
 import os
 import tempfile
 from collections import Counter
@@ -8,64 +10,68 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from ..engines.registry import engine_traits
+from ..errors import FileError, FileErrors
 from ..files import inside, real
 from ..graders.base import Grader
 from ..graders.registry import grader_types
-from ..layout import eval_folder
+from ..layout import private_folders_of
 from ..settings import Settings
 from ..subject.earlier import earlier_version
 from ..subject.plugin import Plugin
-from .case import Broken, Case, Location
-from .discovery import discover, find_target
-from .loading import Loader
+from .arms import PlannedCase, Planner
+from .case import BrokenCase, Case, Location
+from .discovery import SuiteTarget, discover, find_target
+from .filters import CaseFilter
+from .formats.native import NativeReader
+
+logger = logging.getLogger(__name__)
 
 
 class Suite:
+    """The selected cases, planned with the user's options. Close it when done."""
+
     def __init__(
         self, named: Sequence[str], settings: Settings, graders: Iterable[type[Grader]] = ()
     ) -> None:
         self.settings = settings
+        self.engine = engine_traits(settings)
         self.targets = [find_target(name, settings) for name in named]
         self.root = Path(os.path.commonpath([target.root for target in self.targets]))
-        self.cases: list[Case | Broken] = []
-        self._scratch: list[tempfile.TemporaryDirectory[str]] = []
-        self._eval_folders = {target.evals for target in self.targets}
-        loader, seen = Loader(settings, grader_types(graders), self._earlier), set()
+        self.cases: list[PlannedCase | BrokenCase] = []
+        self._scratch = contextlib.ExitStack()
+        self._locations: set[Location] = set()
+        self._files: set[Path] = set()
+        self._reader = NativeReader(
+            grader_types(graders),
+            CaseFilter(settings.case, settings.tag),
+            skip_scaffolds=settings.no_scaffold,
+        )
+        self._planner = Planner(settings, self._earlier)
         for target in self.targets:
-            for found in discover(target):
-                if isinstance(found, Broken):
-                    self.cases.append(found)
-                elif found.file not in seen:
-                    seen.add(found.file)
-                    self._eval_folders.add(found.evals)
-                    self.cases += loader.load(found, target.is_installed)
-        names = Counter(case.name for case in self.cases)
-        self.warnings = [
-            *(warning for target in self.targets for warning in target.warnings),
-            *loader.warnings,
-            *(warning for plugin in self.plugins for warning in plugin.warnings),
-            *(f"{n} cases are named {name}; all run" for name, n in names.items() if n > 1),
-        ]
+            self._load(target)
+        logger.debug("loaded %d cases from %s", len(self.cases), self.root)
+
+        self.warnings = self._warnings()
+        self.digest = self._digest()
         self.is_shard = bool(settings.shard and self.cases)  # its own part may be empty
-        outline = [self.key(case) for case in self.cases]
-        outline += [f"{case.runs} {case.prompt}" for case in self.loaded]
-        outline += [f"{plugin.name} {plugin.version}" for plugin in self.plugins]
-        keys = "\n".join([*outline, *sorted(settings.allow_tools)])
-        self.digest = hashlib.sha256(keys.encode("utf-8", "replace")).hexdigest()[:16]
         if settings.shard:
             index, count = settings.shard
             self.cases = self.cases[index - 1 :: count]
 
     @property
-    def loaded(self) -> list[Case]:
-        return [case for case in self.cases if isinstance(case, Case)]
+    def loaded(self) -> list[PlannedCase]:
+        return [case for case in self.cases if isinstance(case, PlannedCase)]
 
     @property
     def plugins(self) -> list[Plugin]:
-        return list(dict.fromkeys(plugin for case in self.loaded for plugin in case.plugins))
+        """The plugins under test."""
+        plugins = (plugin for planned in self.loaded for plugin in planned.candidate.plugins)
+        return list(dict.fromkeys(plugins))
 
     @property
     def results(self) -> Path:
+        """The folder that results go to by default."""
         return self.targets[0].results
 
     @property
@@ -75,37 +81,85 @@ class Suite:
         folders = ", ".join(str(target.only or target.evals) for target in self.targets)
         return f"no prompt.md or case.yaml under {folders}; `plugineval init` writes a first suite"
 
-    def folder_of(self, case: Case | Broken) -> str:
+    def folder_of(self, case: Case | BrokenCase) -> str:
+        """A case's folder, relative to the suite's root."""
         return str(case.location.folder)[len(str(self.root)) :].lstrip("/") or "."
 
-    def key(self, case: Case | Broken) -> str:
+    def key(self, case: PlannedCase | Case | BrokenCase) -> str:
         """Tells a case from all others, on any machine."""
+        if isinstance(case, PlannedCase):
+            return case.key
         return f"{self.folder_of(case)}::{case.name}"
 
     @cached_property
     def hidden(self) -> list[Path]:
         """The folders that no agent may read: cases, and whatever holds earlier answers."""
-        arms = (subject for case in self.loaded for subject in case.arms.values())
-        roots = {plugin.root for subject in arms for plugin in subject.plugins}
-        relative = {target.evals.relative_to(target.root) for target in self.targets}
-        folders = {
-            *self._eval_folders,
-            *(eval_folder(root) for root in roots),
-            *(root / each for root in roots for each in relative if each != Path()),
-            *(location.folder for location in self._locations() if location.folder.is_symlink()),
-        }
-        found = {real(folder) for folder in folders if folder.exists()} - roots
-        # The history of a plugin that holds cases holds them too.
-        found |= {r / ".git" for r in roots if any(inside(each, r) for each in found)}
-        return sorted(folder for folder in found if folder.is_dir())
+        arms = [arm for planned in self.loaded for arm in planned.arms.values()]
+        roots = {plugin.root for arm in arms for plugin in arm.plugins}
+        eval_dirs = {target.evals.relative_to(target.root) for target in self.targets}
+        folders = {target.evals for target in self.targets}
+        folders |= {location.evals for location in self._locations}
+        folders |= {each.folder for each in self._locations if each.folder.is_symlink()}
+        hidden = {real(folder) for folder in folders if folder.is_dir()} - roots
+        for root in roots:
+            own = {folder for folder in hidden if inside(folder, root)}
+            hidden.update(private_folders_of(root, eval_dirs | own))
+        return sorted(hidden)
 
     def close(self) -> None:
-        while self._scratch:
-            self._scratch.pop().cleanup()
+        """Removes the copies of earlier versions."""
+        self._scratch.close()
 
-    def _locations(self) -> set[Location]:
-        return {case.location for case in self.cases}
+    def _load(self, target: SuiteTarget) -> None:
+        for found in discover(target):
+            if isinstance(found, BrokenCase):
+                self.cases.append(found)
+            elif not self._has_read(found):
+                self.cases += [self._planned(case, target) for case in self._reader.read(found)]
+
+    def _has_read(self, location: Location) -> bool:
+        """Notes a location, and says whether another target has led to its file already."""
+        has_read = location.file in self._files
+        self._files.add(location.file)
+        self._locations.add(location)
+        return has_read
+
+    def _planned(self, case: Case | BrokenCase, target: SuiteTarget) -> PlannedCase | BrokenCase:
+        if isinstance(case, BrokenCase):
+            return case
+        try:
+            return self._planner.plan(case, self.key(case), target.is_installed)
+        except FileError as error:
+            errors = [error]
+        except FileErrors as several:
+            errors = several.errors
+        except OSError as error:
+            path = Path(error.filename or case.location.folder)
+            errors = [FileError(path, 1, f"unreadable: {error.strerror}")]
+        return BrokenCase(case.name, case.location, case.tags, errors, case.dataset)
+
+    def _warnings(self) -> list[str]:
+        uses = Counter(as_written(case).name for case in self.cases)
+        return [
+            *(warning for target in self.targets for warning in target.warnings),
+            *self._reader.warnings,
+            *(warning for plugin in self.plugins for warning in plugin.warnings),
+            *(f"{n} cases are named {name}; all run" for name, n in uses.items() if n > 1),
+        ]
+
+    def _digest(self) -> str:
+        """Of the whole suite, so that shards of different suites are not merged."""
+        outline = [self.key(case) for case in self.cases]
+        outline += [f"{planned.runs} {planned.case.task.prompt}" for planned in self.loaded]
+        outline += [f"{plugin.name} {plugin.version}" for plugin in self.plugins]
+        outline += sorted(self.settings.allow_tools)
+        return hashlib.sha256("\n".join(outline).encode("utf-8", "replace")).hexdigest()[:16]
 
     def _earlier(self, root: Path) -> Path:
-        self._scratch.append(scratch := tempfile.TemporaryDirectory(prefix="plugineval-"))
-        return earlier_version(self.settings.against or "", root, real(scratch.name))
+        scratch = self._scratch.enter_context(tempfile.TemporaryDirectory(prefix="plugineval-"))
+        return earlier_version(self.settings.against or "", root, real(scratch))
+
+
+def as_written(case: PlannedCase | BrokenCase) -> Case | BrokenCase:
+    """What has the name, location and tags, whether or not the case loaded."""
+    return case.case if isinstance(case, PlannedCase) else case

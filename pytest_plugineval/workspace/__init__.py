@@ -1,1 +1,1 @@
-"""A run's folders, what it may touch, its sandbox and its child processes."""
+"""A run's folders, and all else on this machine that it works with."""

@@ -1,15 +1,13 @@
 """A run's temporary home, and what changes in its workspace."""
 
-import asyncio
 import contextlib
 import os
 import shutil
 import stat
 import subprocess
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from ..files import walk
 
@@ -22,19 +20,20 @@ _HOME_FILES = {
 }
 _PASSED_ON = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
 
-T = TypeVar("T")
 Listing = dict[str, tuple[int, int]]
 
 
 class Folders:
+    """A run's temporary folders: `work` is the agent's working directory, inside its `home`."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.home = root / "home"
-        self.workspace = self.home / "work"
+        self.work = self.home / "work"
         self.tmp = root / "tmp"
 
     def create(self) -> None:
-        for folder in (self.root, self.home, self.workspace):
+        for folder in (self.root, self.home, self.work):
             folder.mkdir()
 
     def furnish(self) -> None:
@@ -47,6 +46,7 @@ class Folders:
                 (self.home / name).write_text(text)
 
     def plugin_data(self, plugin: str) -> Path:
+        """The folder that a plugin knows as CLAUDE_PLUGIN_DATA."""
         folder = self.home / ".plugin-data" / plugin.replace("/", "_")
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -64,7 +64,7 @@ class Folders:
     def listing(self) -> Listing:
         """The size and modification time of each file in the workspace."""
         found: Listing = {}
-        for name, entry in walk(self.workspace):
+        for name, entry in walk(self.work):
             if not entry.is_dir(follow_symlinks=False):
                 try:
                     status = entry.stat(follow_symlinks=False)
@@ -80,6 +80,7 @@ class Folders:
         return original
 
     def put_back(self, original: Path) -> None:
+        """Undoes `stand_in`."""
         self.home.rename(f"{original}-copy")
         original.rename(self.home)
 
@@ -90,18 +91,9 @@ def _copy_if_regular(source: str, destination: str) -> None:
 
 
 def remove(root: Path) -> None:
+    """Deletes a folder, whatever a run has done to it."""
     with contextlib.suppress(RecursionError):
         shutil.rmtree(root, ignore_errors=True)
     if root.exists():  # it is very deep, or has folders that may not be written, as Go leaves
         script = 'chmod -R u+rwX "$0"; rm -rf "$0"'
         subprocess.run(["/bin/sh", "-c", script, root], stderr=subprocess.DEVNULL, check=False)
-
-
-async def in_thread(function: Callable[..., T], *args: object) -> T:
-    """A cancellation waits for it, or the folder would vanish under it."""
-    future = asyncio.get_running_loop().run_in_executor(None, function, *args)
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        await asyncio.wait([future])
-        raise

@@ -1,60 +1,71 @@
 """The agent loop: ask the model, run its tools, and go on until it has finished."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
-from ...model.names import reasoning
-from ...model.replies import MAIN
+from ...llm.models import reasoning
+from ...llm.replay import MAIN
+from ...permissions.grants import Rule
 from ...text import Json, scrub
 from ...transcript import text_block, text_of
-from ...workspace.grants import Rule
 from . import prompts
 from .dispatch import dispatch
 from .hooks import RunEnded
-from .tools.base import Tool
-
-if TYPE_CHECKING:
-    from .session import Session
+from .state import RunState
+from .tools.base import Caller, Tool, ToolContext
 
 MAX_TOKENS = 32_000
 MAX_STOP_BLOCKS = 8
 MAX_CONTINUATIONS = 3
-
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
 class TurnLimit(Exception):
-    pass
+    """The model was still at work when its turns ran out."""
 
 
 class Unfinished(Exception):
     """The model refused, or could not fit its reply."""
 
 
+@dataclass(frozen=True)
+class Role:
+    """Who holds a conversation: the main agent, or a subagent."""
+
+    model: str
+    effort: str | None
+    max_turns: int
+    speaker: str = MAIN
+    """Its name in a recording."""
+    parent_call: str | None = None
+    """The id of the tool call that started a subagent."""
+    identity: Json = field(default_factory=dict)
+    """What hooks are told about a subagent."""
+    depth: int = 0
+
+
 class Conversation:
+    """One agent's messages with the model. `make_caller` gives tools their view of it."""
+
     def __init__(
         self,
-        session: "Session",
+        state: RunState,
         system: Sequence[str],
         tools: dict[str, Tool],
-        *,
-        model: str,
-        effort: str | None,
-        max_turns: int,
-        speaker: str = MAIN,
-        parent: str | None = None,
-        identity: Json | None = None,
-        depth: int = 0,
+        role: Role,
+        make_caller: Callable[["Conversation"], Caller],
     ) -> None:
-        self.session, self.tools, self.model, self.effort = session, tools, model, effort
-        self.max_turns, self.speaker, self.parent, self.depth = max_turns, speaker, parent, depth
-        self.identity = identity or {}  # what hooks are told about a subagent
-        self.denials: list[Rule] = list(session.place.grants.denials)
+        self.state = state
+        self.tools = tools
+        self.role = role
+        self.model = role.model
+        self.denials: list[Rule] = list(state.workspace.grants.denials)
         self.messages: list[Json] = []
-        self.said = ""
+        self.last_text = ""
         self.working: set[asyncio.Task[None]] = set()  # subagents in the background
-        self.news: list[str] = []  # from them and from background commands
+        self.news: list[str] = []  # their reports
+        self._caller = make_caller(self)
         self._unsent: list[Json] = []
         # Only the first part is the same in every run, so the shared cache ends there.
         first, *rest = (text_block(part) for part in system if part.strip())
@@ -65,14 +76,21 @@ class Conversation:
         if text.strip():
             self._unsent.append(text_block(text))
             if traced:
-                self.session.transcript.user(text_block(text), self.parent)
+                self.state.transcript.user(text_block(text), self.role.parent_call)
 
-    def answer(self, result: Json) -> None:
-        self._unsent.append(result)
-        self.session.transcript.user(result, self.parent)
+    def add_context(self, texts: Iterable[str]) -> None:
+        """Adds what the harness or a hook has to say to the next user message."""
+        for text in texts:
+            self.tell(prompts.context(text))
+
+    def tool_context(self, call_id: str = "") -> ToolContext:
+        state = self.state
+        return ToolContext(
+            call_id, state.directory, state.background, state.models, state.todo, self._caller
+        )
 
     async def run(self) -> str:
-        """Returns the last text that the model wrote."""
+        """Until the model and its background agents have finished. Returns its last text."""
         await self._until_it_stops()
         while self.working or self.news:
             if not self.news:
@@ -80,65 +98,89 @@ class Conversation:
             self.working = {task for task in self.working if not task.done()}
             if self.news:
                 await self._until_it_stops()
-        return self.said
+        return self.last_text
 
     async def _until_it_stops(self) -> None:
-        turns = blocks = continuations = 0
-        nudged = False
-        while turns < self.max_turns:
+        turns = 0
+        objections = 0
+        continuations = 0
+        was_nudged = False
+        while turns < self.role.max_turns:
             message = await self._ask()
             calls = [block for block in message["content"] if block["type"] == "tool_use"]
             if message["stop_reason"] == "refusal":
                 raise Unfinished("the model refused to go on")
             if calls:
-                ends = [await dispatch(self, call) for call in calls]
-                if any(ends):
-                    raise RunEnded
+                await self._run_calls(calls)
+                turns += 1
             elif message["stop_reason"] in ("max_tokens", "model_context_window_exceeded"):
-                if (continuations := continuations + 1) > MAX_CONTINUATIONS:
+                continuations += 1
+                if continuations > MAX_CONTINUATIONS:
                     raise Unfinished("the model's replies kept reaching the length limit")
                 self.tell(prompts.CUT_OFF)
-                continue
-            elif not text_of(message["content"]).strip() and not nudged:
-                nudged = True
+            elif not text_of(message["content"]).strip() and not was_nudged:
+                was_nudged = True
                 self.tell(prompts.EMPTY_REPLY)
-                continue
-            elif (reason := await self._objection(blocks > 0)) and blocks < MAX_STOP_BLOCKS:
-                blocks += 1
-                self.tell(f"A hook does not let you stop yet:\n{reason}", traced=True)
             else:
-                return
-            turns += 1
+                reason = await self._objection(objected_before=objections > 0)
+                if not reason or objections >= MAX_STOP_BLOCKS:
+                    return
+                self.tell(f"A hook does not let you stop yet:\n{reason}", traced=True)
+                objections += 1
+                turns += 1
         raise TurnLimit
 
     async def _ask(self) -> Json:
+        """Sends what has gathered, and notes the reply."""
         while self.news:
             self.tell(prompts.context(self.news.pop(0)), traced=True)
-        content = sorted(self._unsent, key=lambda block: block["type"] != "tool_result")
-        content, self._unsent = scrub(content, self.session.transcript.secrets), []
+        results_first = sorted(self._unsent, key=lambda block: block["type"] != "tool_result")
+        content = scrub(results_first, self.state.transcript.secrets)
+        self._unsent = []
         marked = {"role": "user", "content": [*content[:-1], content[-1] | _CACHED]}
         request = {
             "model": self.model,
             "max_tokens": MAX_TOKENS,
             "system": self._system,
             "messages": [*self.messages, marked],
-            **reasoning(self.model, self.effort),
+            **reasoning(self.model, self.role.effort),
         }
         if self.tools:
             request["tools"] = [tool.definition for tool in self.tools.values()]
-        message = await self.session.assignment.line.converse(request, self.speaker)
-        kept = [b for b in message["content"] if b["type"] != "text" or b["text"].strip()]
-        self.session.transcript.assistant(message | {"content": kept}, self.parent)
-        self.said = text_of(kept) or self.said
+        message = await self.state.models.client.converse(request, self.role.speaker)
+
+        kept = [block for block in message["content"] if not _is_blank(block)]
+        self.state.transcript.assistant(message | {"content": kept}, self.role.parent_call)
+        self.last_text = text_of(kept) or self.last_text
         self.messages.append({"role": "user", "content": content})
         if any(block["type"] in ("text", "tool_use") for block in kept):  # the API takes no other
             self.messages.append({"role": "assistant", "content": kept})
         return message
 
-    async def _objection(self, objected_before: bool) -> str | None:
-        details = {"stop_hook_active": objected_before, "last_assistant_message": self.said}
-        event = "SubagentStop" if self.identity else "Stop"
-        outcome = await self.session.hooks.fire(event, self.identity | details)
-        if outcome.ends:
+    async def _run_calls(self, calls: list[Json]) -> None:
+        """A hook that ends the run does so once all of a reply's calls have been answered."""
+        must_end = False
+        for call in calls:
+            context = self.tool_context(call["id"])
+            answer = await dispatch(call, self.tools, context, self.state.hooks, self.role.identity)
+            self._unsent.append(answer.block)
+            self.state.transcript.user(answer.block, self.role.parent_call)
+            self.tell(answer.follow_up, traced=True)
+            self.add_context(answer.hook_context)
+            must_end = must_end or answer.ends_run
+        if must_end:
             raise RunEnded
-        return outcome.block or "\n".join(outcome.context)
+
+    async def _objection(self, *, objected_before: bool) -> str:
+        """Why a Stop hook wants the agent to go on; empty if none does."""
+        identity = self.role.identity
+        details = {"stop_hook_active": objected_before, "last_assistant_message": self.last_text}
+        event = "SubagentStop" if identity else "Stop"
+        answers = await self.state.hooks.fire(event, identity | details)
+        if answers.ends:
+            raise RunEnded
+        return answers.block or "\n".join(answers.context)
+
+
+def _is_blank(block: Json) -> bool:
+    return block["type"] == "text" and not block["text"].strip()

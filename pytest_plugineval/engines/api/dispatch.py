@@ -1,84 +1,112 @@
 """One tool call: checks, hooks before, the tool, hooks after."""
 
 import errno
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from ...errors import SetupError, ToolError
+from ...permissions.grants import canonical
 from ...text import Json
-from ...workspace.grants import canonical
-from . import prompts
-from .hooks import Outcome
+from .hooks import HookAnswers, Hooks
 from .rules import rule_fits
-from .tools.base import Refused, Result
-
-if TYPE_CHECKING:
-    from .conversation import Conversation
+from .tools.base import PreparedCall, Refused, Tool, ToolContext, ToolResult
 
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
-async def dispatch(talk: "Conversation", call: Json) -> bool:
-    """Returns whether a hook wants the run to end after this reply's calls."""
-    outcomes: list[Outcome] = []
-    answer = {"tool_use_id": call["id"], "type": "tool_result"}
+@dataclass(frozen=True)
+class CallAnswer:
+    """All that a call adds to the conversation."""
+
+    block: Json
+    """The tool result."""
+    follow_up: str
+    hook_context: list[str]
+    ends_run: bool
+
+
+async def dispatch(
+    call: Json, tools: Mapping[str, Tool], context: ToolContext, hooks: Hooks, identity: Json
+) -> CallAnswer:
+    """Answers a `tool_use` block. `identity` is what hooks are told about a subagent."""
+    hooked = _HookedCall(canonical(call["name"]), context, hooks, identity)
+    block = {"tool_use_id": call["id"], "type": "tool_result"}
+    follow_up = ""
     try:
-        result = await _call(talk, call, outcomes)
+        result = await hooked.run(tools, call["input"])
     except ToolError as error:
-        talk.answer(answer | {"content": str(error) or "(failed)", "is_error": True})
+        block |= {"content": str(error) or "(failed)", "is_error": True}
     else:
-        talk.answer(answer | {"content": result.content or "(no output)"})
-        talk.tell(result.follow_up, traced=True)
-    for outcome in outcomes:
-        for text in outcome.context:
-            talk.tell(prompts.context(text))
-    return any(outcome.ends for outcome in outcomes)
+        block |= {"content": result.content or "(no output)"}
+        follow_up = result.follow_up
+    return CallAnswer(
+        block,
+        follow_up,
+        hook_context=[text for answers in hooked.answers for text in answers.context],
+        ends_run=any(answers.ends for answers in hooked.answers),
+    )
 
 
-async def _call(talk: "Conversation", call: Json, outcomes: list[Outcome]) -> Result:
-    session, name = talk.session, canonical(call["name"])
-    if not (tool := talk.tools.get(name)):
-        raise Refused(f"There is no tool named {name} in this run.")
-    run = tool.prepare(call["input"])
+@dataclass
+class _HookedCall:
+    """A call with its hooks, whose `answers` count even if the call fails."""
 
-    async def fire(event: str, given: Json, **more: object) -> Outcome:
-        details = {"tool_name": name, "tool_input": given, "tool_use_id": call["id"]}
-        outcomes.append(outcome := await session.hooks.fire(event, talk.identity | details | more))
-        if outcome.block and event != "PreToolUse":
-            outcome.context.append(f"A hook objects to the {name} call above:\n{outcome.block}")
-        return outcome
+    name: str
+    context: ToolContext
+    hooks: Hooks
+    identity: Json
+    answers: list[HookAnswers] = field(default_factory=list)
 
-    given = _absolute(talk, name, call["input"])
-    before = await fire("PreToolUse", given)
-    if before.block:
-        raise Refused(f"A hook refused this call: {before.block}")
-    if before.new_input is not None:
-        run, given = tool.prepare(before.new_input), _absolute(talk, name, before.new_input)
-    if any(rule_fits(rule, name, given, session) for rule in talk.denials):
-        raise Refused(f"This call of {name} is not allowed in this run.")
-    try:
+    async def run(self, tools: Mapping[str, Tool], written: Json) -> ToolResult:
+        if self.name not in tools:
+            raise Refused(f"There is no tool named {self.name} in this run.")
+        tool = tools[self.name]
+        prepared = tool.prepare(written)
+        given = self._absolute(written)
+        before = await self._fire("PreToolUse", given)
+        if before.block:
+            raise Refused(f"A hook refused this call: {before.block}")
+        if before.new_input is not None:
+            prepared = tool.prepare(before.new_input)
+            given = self._absolute(before.new_input)
+        for rule in self.context.caller.denials:
+            if rule_fits(rule, self.name, given, self.context.directory):
+                raise Refused(f"This call of {self.name} is not allowed in this run.")
+
         try:
-            result = await run(talk, call["id"])
+            result = await self._execute(prepared)
+        except Refused:
+            raise
+        except ToolError as error:
+            await self._fire("PostToolUseFailure", given, error=str(error), is_interrupt=False)
+            raise
+        response = result.content if result.response is None else result.response
+        after = await self._fire("PostToolUse", given, tool_response=response)
+        if self.name.startswith("mcp__") and isinstance(after.new_output, str):
+            return ToolResult(after.new_output)
+        return result
+
+    async def _execute(self, prepared: PreparedCall) -> ToolResult:
+        try:
+            return await prepared(self.context)
         except OSError as error:
             if error.errno in _EXHAUSTED:
-                raise SetupError(f"{name} failed on this machine: {error.strerror}") from None
+                raise SetupError(f"{self.name} failed on this machine: {error.strerror}") from None
             raise ToolError(f"{error.strerror}: {error.filename}") from None
-    except Refused:
-        raise
-    except ToolError as error:
-        await fire("PostToolUseFailure", given, error=str(error), is_interrupt=False)
-        raise
-    response = result.content if result.response is None else result.response
-    after = await fire("PostToolUse", given, tool_response=response)
-    if name.startswith("mcp__") and isinstance(after.new_output, str):
-        return Result(after.new_output)
-    return result
 
+    async def _fire(self, event: str, given: Json, **more: object) -> HookAnswers:
+        details = {"tool_name": self.name, "tool_input": given, "tool_use_id": self.context.call_id}
+        answers = await self.hooks.fire(event, self.identity | details | more)
+        if answers.block and event != "PreToolUse":
+            answers.context.append(
+                f"A hook objects to the {self.name} call above:\n{answers.block}"
+            )
+        self.answers.append(answers)
+        return answers
 
-def _absolute(talk: "Conversation", name: str, given: Json) -> Json:
-    """Hooks and rules see absolute file paths."""
-    paths = {
-        key: str(talk.session.path(given[key]))
-        for key in ("file_path", "notebook_path")
-        if isinstance(given.get(key), str) and not name.startswith("mcp__")
-    }
-    return given | paths
+    def _absolute(self, given: Json) -> Json:
+        """Hooks and rules see absolute file paths."""
+        if self.name.startswith("mcp__"):
+            return given
+        keys = [key for key in ("file_path", "notebook_path") if isinstance(given.get(key), str)]
+        return given | {key: str(self.context.directory.resolve(given[key])) for key in keys}

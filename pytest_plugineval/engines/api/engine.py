@@ -1,29 +1,57 @@
 """The `api` engine's entry point."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import hashlib
+from contextlib import AbstractAsyncContextManager
+from functools import cache
 
-from ...model.client import Backend, Client
-from ...model.messages_api import MessagesApi
-from ...settings import MAX_CONCURRENCY
+from ...llm.client import Backend
+from ...llm.messages_api import MessagesApi
+from ...runs.task import Task
+from ...settings import MAX_CONCURRENCY, Settings
+from ...text import Json, compact
 from ...transcript import Transcript
-from ..protocol import Assignment, source_digest
-from .session import Session
+from ..assignment import Assignment
+from ..protocol import AgentSession
+from ..traits import API_TRAITS
+from . import prompts
+from .session import open_session
+from .tools.catalog import BUILT_IN_TOOLS
+
+# Raise this when a change to the engine alters what runs see or do, which retires its stored runs.
+# The system prompt, the built-in agents and the tools' definitions count by themselves.
+REVISION = 1
 
 
 class ApiEngine:
+    """An agent loop in this process, on the Messages API."""
+
+    traits = API_TRAITS
     claude_version = ""
     auto_concurrency = MAX_CONCURRENCY
 
-    def __init__(self, environ: Mapping[str, str], *, replay: bool) -> None:
-        self.backend: Backend | None = None if replay else MessagesApi(environ)
-        self.version = source_digest(Path(__file__).parent)
+    def __init__(self, settings: Settings) -> None:
+        self.backend: Backend | None = None if settings.replay else MessagesApi(settings.environ)
 
-    async def run(
-        self, assignment: Assignment, transcript: Transcript, client: Client | None
-    ) -> None:
-        await Session(assignment, transcript).run()
+    def fingerprint(self, task: Task) -> Json:
+        wording = _wording_digest(tuple(task.grants.offered))
+        return {"name": self.traits.name, "revision": REVISION, "wording": wording}
+
+    def start(
+        self, assignment: Assignment, transcript: Transcript
+    ) -> AbstractAsyncContextManager[AgentSession]:
+        return open_session(assignment, transcript)
 
     async def close(self) -> None:
         if self.backend:
             await self.backend.close()
+
+
+@cache
+def _wording_digest(tools: tuple[str, ...]) -> str:
+    """Of what the engine tells a model that is offered these tools."""
+    wording = [
+        prompts.SYSTEM,
+        [(agent.id, agent.description, agent.prompt) for agent in prompts.BUILT_IN_AGENTS],
+        [BUILT_IN_TOOLS[name].definition for name in tools],
+    ]
+    return hashlib.sha256(compact(wording, sort_keys=True).encode()).hexdigest()

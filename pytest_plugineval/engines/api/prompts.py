@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from ...subject.components import Agent, Skill
-from ..protocol import Assignment
+from ..assignment import Assignment
 
 LONGEST_SUMMARY = 1536
 LISTING_BUDGET = 30_000
@@ -49,18 +49,22 @@ BUILT_IN_AGENTS = [
 
 
 def context(text: str) -> str:
+    """Marks text as the harness's or a hook's."""
     return f"<context>\n{text}\n</context>"
 
 
 def surroundings(assignment: Assignment) -> str:
-    place = assignment.place
-    lines = [f"Working directory: {place.folders.workspace}"]
-    lines += [f"You may also read this folder: {folder}" for folder in place.add_dirs]
+    """Where and when the run takes place."""
+    workspace = assignment.workspace
+    lines = [f"Working directory: {workspace.folders.work}"]
+    lines += [f"You may also read this folder: {folder}" for folder in workspace.add_dirs]
     return "\n".join([*lines, f"Platform: {sys.platform}", f"Date: {date.today()}"])
 
 
 def skill_listing(skills: Sequence[Skill]) -> str | None:
-    lines, room = [], LISTING_BUDGET
+    """The skills that the model may load; None if there is none."""
+    lines = []
+    room = LISTING_BUDGET
     for skill in skills:
         if skill.model_may_invoke and skill.summary:
             alias = f"{skill.plugin}:{skill.name}"
@@ -72,6 +76,7 @@ def skill_listing(skills: Sequence[Skill]) -> str | None:
 
 
 def agent_listing(agents: Sequence[Agent]) -> str:
+    """The agents that the model may start."""
     lines = ["Types of agent that the Agent tool can start:"]
     for agent in agents:
         tools = "all" if agent.tools is None else ", ".join(agent.tools)

@@ -3,26 +3,28 @@
 import asyncio
 import contextlib
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ...processes.child import OutputBuffer
 from ...subject.plugin import Server
 from ...text import Json, one_line
-from ...workspace.child import Output
-
-if TYPE_CHECKING:
-    from .session import Session
+from ...workspace.workspace import Workspace
+from ..assignment import Assignment
+from .background import BackgroundTasks
 
 START_SECONDS = 30
 
 
 @dataclass
 class Connection:
+    """One real MCP server of one run."""
+
     server: Server
     config: Json
     client: Any = None  # stays None if the server does not start
     tools: list[Any] = field(default_factory=list)
     instructions: str | None = None
-    errors: Output = field(default_factory=lambda: Output(lambda: None))
+    errors: OutputBuffer = field(default_factory=lambda: OutputBuffer(lambda: None))
     failure: str = ""
     settled: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -37,32 +39,35 @@ class Connection:
         return {"name": self.name} | ({"status": "connected"} if self.client else failed)
 
 
-async def connect_all(session: "Session") -> list[Connection]:
-    connections = [Connection(*each) for each in session.assignment.server_configs]
+async def connect_all(assignment: Assignment, background: BackgroundTasks) -> list[Connection]:
+    """Returns once each of the run's real servers has started, or has failed to."""
+    connections = [Connection(server, config) for server, config in assignment.server_configs]
     for connection in connections:
-        session.place.processes.expect_strays()
-        session.start(_hold(session, connection))
+        assignment.workspace.processes.expect_strays()
+        background.start(_hold(assignment.workspace, connection))
     for connection in connections:
         await connection.settled.wait()
     return connections
 
 
-async def _hold(session: "Session", connection: Connection) -> None:
+async def _hold(workspace: Workspace, connection: Connection) -> None:
     """The library's contexts must be entered and left in one task, so each server gets its own."""
     try:
         async with contextlib.AsyncExitStack() as stack:
-            with session.place.clock.paused():
+            with workspace.clock.paused():
                 import mcp
-            async with session.place.processes.slot(), asyncio.timeout(START_SECONDS):
-                transport = await _transport(session, connection, stack)
+            async with workspace.processes.slot(), asyncio.timeout(START_SECONDS):
+                transport = await _transport(workspace, connection, stack)
                 client = await stack.enter_async_context(mcp.Client(transport, mode="legacy"))
                 cursor = None
                 while client.server_capabilities.tools is not None:
                     page = await client.list_tools(cursor=cursor)
                     connection.tools += page.tools
-                    if not (cursor := page.next_cursor):
+                    cursor = page.next_cursor
+                    if not cursor:
                         break
-            connection.client, connection.instructions = client, client.instructions
+            connection.client = client
+            connection.instructions = client.instructions
             connection.settled.set()
             await asyncio.Future()
     except Exception as error:  # as in Claude Code, the run goes on without the server
@@ -77,18 +82,20 @@ def _reason(error: BaseException) -> str:
     return f"no answer in {START_SECONDS} s" if isinstance(error, TimeoutError) else str(error)
 
 
-async def _transport(session: "Session", each: Connection, stack: contextlib.AsyncExitStack) -> Any:
+async def _transport(
+    workspace: Workspace, connection: Connection, stack: contextlib.AsyncExitStack
+) -> Any:
     import httpx2
     from mcp.client import sse, streamable_http
 
     from .stdio import stdio
 
-    config = each.config
+    config = connection.config
     if config.get("type") == "sse":
         return sse.sse_client(config["url"], config.get("headers"))
     if "url" in config:
         http = httpx2.AsyncClient(headers=config.get("headers"), timeout=None)
         await stack.enter_async_context(http)
         return streamable_http.streamable_http_client(config["url"], http_client=http)
-    argv, place = [config["command"], *map(str, config.get("args", []))], session.place
-    return stdio(argv, place.folders.workspace, place.env | config["env"], each.errors)
+    argv = [config["command"], *map(str, config.get("args", []))]
+    return stdio(argv, workspace.folders.work, workspace.env | config["env"], connection.errors)

@@ -1,184 +1,139 @@
 """One run, from its SessionStart hooks to its SessionEnd hooks."""
 
-import asyncio
-import itertools
-import os
+import contextlib
 import re
-import uuid
-from collections import Counter
-from collections.abc import Coroutine
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator
 
 from ...errors import ToolError
-from ...model.names import resolve
-from ...subject.components import Agent, find_skill, text
-from ...subject.plugin import fill
-from ...text import Json
+from ...subject.components import Skill, find_skill, text
 from ...transcript import Transcript, text_block
-from ...workspace.grants import Rule, names_tool
-from ..protocol import Assignment
+from ..assignment import Assignment
 from . import prompts, skills, subagents
-from .conversation import Conversation, TurnLimit, Unfinished
-from .hooks import Hooks, RunEnded
-from .servers import Connection, connect_all
-from .tools.base import Tool
-from .tools.catalog import BUILT_IN
+from .conversation import Role, TurnLimit, Unfinished
+from .hooks import RunEnded
+from .servers import connect_all
+from .state import RunState
 from .tools.mcp import mock_tools, server_tools
 
-T = TypeVar("T")
+
+@contextlib.asynccontextmanager
+async def open_session(
+    assignment: Assignment, transcript: Transcript
+) -> AsyncIterator["ApiSession"]:
+    """Starts the run's servers and fires its first hooks. Leaving it fires the last."""
+    state = RunState(assignment, transcript)
+    async with state.background.running():
+        state.servers = await connect_all(assignment, state.background)
+        for name, tool in (mock_tools(assignment.mocks) | server_tools(state.servers)).items():
+            if not assignment.workspace.grants.withholds(name):
+                state.tools[name] = tool
+        session = ApiSession(state)
+        await session.begin()
+        yield session
+        await session.end()
 
 
-class Session:
-    def __init__(self, assignment: Assignment, transcript: Transcript) -> None:
-        self.assignment, self.transcript, self.place = assignment, transcript, assignment.place
-        self.id = str(uuid.uuid4())
-        self.cwd = self.place.folders.workspace
-        self.skills = [skill for plugin in assignment.plugins for skill in plugin.skills]
-        self.agents = prompts.BUILT_IN_AGENTS + [a for p in assignment.plugins for a in p.agents]
-        self.hooks = Hooks(self)
-        self.todo: dict[str, Json] = {}  # the task tools' list
-        self.stoppable: dict[str, asyncio.Task[None]] = {}
-        self._tools: dict[str, Tool] = {name: BUILT_IN[name] for name in self.place.grants.offered}
-        self._servers: list[Connection] = []
-        self._group = asyncio.TaskGroup()
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._ids = itertools.count(1)
-        self._speakers: Counter[str] = Counter()
+class ApiSession:
+    """The main conversation, which is sent one user message at a time."""
 
-    async def run(self) -> None:
+    def __init__(self, state: RunState) -> None:
+        assignment = state.assignment
+        task = assignment.task
+        styles = [style for plugin in assignment.plugins for style in plugin.styles][:1]
+        system = [*styles, prompts.surroundings(assignment), task.append_system_prompt or ""]
+        role = Role(assignment.model, task.effort, task.max_turns)
+        self._state = state
+        self._conversation = subagents.open_conversation(state, assignment.lead, system, role)
+        self._conversation.messages += task.history or []
+        self._ending = "success"
+
+    async def begin(self) -> None:
+        self._announce()
+        source = "resume" if self._state.assignment.task.history else "startup"
+        answers = await self._state.hooks.fire("SessionStart", {"source": source})
+        self._conversation.add_context(answers.context)
+
+    async def send(self, message: str) -> bool:
+        """Says one thing as the user. Returns whether the conversation can go on."""
+        transcript = self._state.transcript
         try:
-            async with self._group:
-                try:
-                    await self._run()
-                finally:
-                    for task in self._tasks:
-                        task.cancel()
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
-
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """A task that ends with the run, and whose failure is the run's."""
-        self._tasks.add(task := self._group.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    def next_id(self) -> int:
-        return next(self._ids)
-
-    def speaker(self, name: str) -> str:
-        """Tells the second agent or hook of a kind from the first, in a recording."""
-        self._speakers[name] += 1
-        return name if self._speakers[name] == 1 else f"{name} {self._speakers[name]}"
-
-    def path(self, given: str) -> Path:
-        if given == "~" or given.startswith("~/"):
-            given = f"{self.place.folders.home}{given[1:]}"
-        return Path(os.path.join(self.cwd, given.replace("\0", "")))
-
-    def resolve(self, model: str | None, inherited: str) -> str:
-        return resolve(model, self.place.environ) if model and model != "inherit" else inherited
-
-    def conversation(self, agent: Agent | None, system: list[str], **settings: Any) -> Conversation:
-        """With the agent's prompt and tools, and told of the skills, agents and servers."""
-        role, tools = prompts.SYSTEM, self._tools
-        if agent:
-            variables = (
-                self.assignment.variables(agent.plugin, for_model=True) if agent.plugin else {}
-            )
-            role = fill(agent.prompt, variables)
-            tools = {name: tool for name, tool in tools.items() if _may_use(agent, name)}
-        talk = Conversation(self, [role, *system], tools, **settings)
-        instructions = self.assignment.instructions
-        for note in (
-            "Skill" in tools and prompts.skill_listing(self.skills),
-            "Agent" in tools and prompts.agent_listing(self.agents),
-            *(f"About {s.name}:\n{s.instructions}" for s in self._servers if s.instructions),
-            instructions and f"The project's instructions, from its CLAUDE.md:\n\n{instructions}",
-        ):
-            if note:
-                talk.tell(prompts.context(note))
-        return talk
-
-    async def _run(self) -> None:
-        job = self.assignment
-        self._servers = await connect_all(self)
-        remote = mock_tools(job.mocks) | server_tools(self._servers)
-        self._tools |= {k: v for k, v in remote.items() if not self.place.grants.withholds(k)}
-        styles = [style for plugin in job.plugins for style in plugin.styles][:1]
-        talk = self.conversation(
-            job.lead,
-            [*styles, prompts.surroundings(job), job.append_system_prompt or ""],
-            model=job.model,
-            effort=job.effort,
-            max_turns=job.max_turns,
-        )
-        talk.messages += job.history
-        self._announce(talk)
-        ending = "success"
-        try:
-            source = "resume" if job.history else "startup"
-            for added in (await self.hooks.fire("SessionStart", {"source": source})).context:
-                talk.tell(prompts.context(added))
-            for prompt in job.prompts:
-                await self._submit(talk, prompt)
+            await self._submit(message)
         except RunEnded:
-            pass
+            return False
         except TurnLimit:
-            self.transcript.error = f"the run reached max_turns ({job.max_turns})"
-            ending = "error_max_turns"
+            transcript.error = f"the run reached max_turns ({self._conversation.role.max_turns})"
+            self._ending = "error_max_turns"
+            return False
         except Unfinished as reason:
-            self.transcript.error = str(reason)
-        await self.hooks.fire("SessionEnd", {"reason": "other"})
-        self.transcript.finish(ending)
+            transcript.error = str(reason)
+            return False
+        return True
 
-    def _announce(self, talk: Conversation) -> None:
-        self.transcript.system(
+    async def end(self) -> None:
+        await self._state.hooks.fire("SessionEnd", {"reason": "other"})
+        self._state.transcript.finish(self._ending)
+
+    def _announce(self) -> None:
+        state = self._state
+        state.transcript.system(
             "init",
-            cwd=str(self.cwd),
-            tools=list(talk.tools),
-            mcp_servers=[each.state for each in self._servers],
-            model=talk.model,
-            agents=[agent.id for agent in self.agents],
-            skills=[skill.id for skill in self.skills],
-            plugins=[{"name": p.name, "path": str(p.root)} for p in self.assignment.plugins],
+            cwd=str(state.directory.current),
+            tools=list(self._conversation.tools),
+            mcp_servers=[server.state for server in state.servers],
+            model=self._conversation.model,
+            agents=[agent.id for agent in state.agents],
+            skills=[skill.id for skill in state.skills],
+            plugins=[
+                {"name": each.name, "path": str(each.root)} for each in state.assignment.plugins
+            ],
         )
 
-    async def _submit(self, talk: Conversation, prompt: str) -> None:
-        if self.hooks.active:
-            self.hooks.log(prompt)
-        outcome = await self.hooks.fire("UserPromptSubmit", {"prompt": prompt})
-        if reason := outcome.block or outcome.ends:
-            self.transcript.system("informational", content=f"A hook stopped the prompt: {reason}")
+    async def _submit(self, message: str) -> None:
+        state = self._state
+        conversation = self._conversation
+        if state.hooks.active:
+            state.hooks.log(message)
+        answers = await state.hooks.fire("UserPromptSubmit", {"prompt": message})
+        objection = answers.block or answers.ends
+        if objection:
+            state.transcript.system(
+                "informational", content=f"A hook stopped the prompt: {objection}"
+            )
             raise RunEnded
-        for added in outcome.context:
-            talk.tell(prompts.context(added))
-        talk.tell(prompt)
-        talk.model = self.assignment.model
-        slash = re.match(r"/(\S+)\s*(.*)", prompt, re.DOTALL)
-        if slash and (skill := find_skill(self.skills, slash[1])):
-            try:
-                if not skill.user_may_invoke:
-                    raise ToolError(f"Only the model can invoke {skill.id}.")
-                body = await skills.render(talk, skill, slash[2].strip())
-            except ToolError as error:
-                self._reply(str(error))
-                raise RunEnded from None
-            if skills.is_fork(skill):
-                self._reply(report := await subagents.fork(talk, skill, body, f"fork-{skill.id}"))
-                talk.tell(prompts.context(f"That command has run, and answered:\n{report}"))
-                return
-            skills.take_effect(talk, skill)
-            talk.model = self.resolve(text(skill.front, "model"), talk.model)
-            talk.tell(body)
-        await talk.run()
+        conversation.add_context(answers.context)
+        conversation.tell(message)
+        conversation.model = state.assignment.model  # a command's model lasts for one message
+
+        slash = re.match(r"/(\S+)\s*(.*)", message, re.DOTALL)
+        skill = find_skill(state.skills, slash[1]) if slash else None
+        if slash and skill:
+            await self._run_command(skill, slash[2].strip())
+        else:
+            await conversation.run()
+
+    async def _run_command(self, skill: Skill, arguments: str) -> None:
+        """For a message that begins with a skill's name, as in `/review main`."""
+        conversation = self._conversation
+        try:
+            if not skill.user_may_invoke:
+                raise ToolError(f"Only the model can invoke {skill.id}.")
+            body = await skills.render(conversation, skill, arguments)
+        except ToolError as error:
+            self._reply(str(error))
+            raise RunEnded from None
+        if skills.is_fork(skill):
+            report = await subagents.fork(conversation, skill, body, f"fork-{skill.id}")
+            self._reply(report)
+            conversation.add_context([f"That command has run, and answered:\n{report}"])
+            return
+        skills.take_effect(conversation, skill)
+        conversation.model = self._state.models.choose(
+            text(skill.front, "model"), conversation.model
+        )
+        conversation.tell(body)
+        await conversation.run()
 
     def _reply(self, said: str) -> None:
         """An answer to the user that no request of the main conversation gave."""
         message = {"role": "assistant", "model": "<synthetic>", "content": [text_block(said)]}
-        self.transcript.assistant(message)
-
-
-def _may_use(agent: Agent, tool: str) -> bool:
-    listed = agent.tools is None or any(names_tool(Rule.parse(t).tool, tool) for t in agent.tools)
-    return listed and not any(names_tool(Rule.parse(t).tool, tool) for t in agent.disallowed_tools)
+        self._state.transcript.assistant(message)

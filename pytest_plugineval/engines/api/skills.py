@@ -2,24 +2,24 @@
 
 import re
 import shlex
-from typing import TYPE_CHECKING
 
 from ...errors import ToolError
-from ...model.names import default_effort
+from ...llm.models import default_effort
+from ...permissions.grants import Rule
 from ...subject.components import Skill, text, words
 from ...subject.plugin import fill
-from ...workspace.grants import Rule
+from .conversation import Conversation
 from .tools.bash import run_command
-
-if TYPE_CHECKING:
-    from .conversation import Conversation
 
 _INJECTION = re.compile(r"```![ \t]*\n(.*?)\n?[ \t]*```|(?<!\S)!`([^`]+)`", re.DOTALL)
 
 
 class Arguments:
+    """Fills `$ARGUMENTS`, `$0` and named arguments into a skill's text."""
+
     def __init__(self, raw: str, names: list[str]) -> None:
-        self.raw, self.used = raw, False
+        self.raw = raw
+        self.used = False
         try:
             self._words = shlex.split(raw)
         except ValueError:  # an apostrophe in plain prose
@@ -41,49 +41,53 @@ class Arguments:
             value = self.raw
         elif name in self._names:
             value = "".join(self._words[self._names.index(name) :][:1])
-        elif (index := int(name.removeprefix("ARGUMENTS").strip("[]"))) < len(self._words):
-            value = self._words[index]
         else:
-            return found[0]
+            index = int(name.removeprefix("ARGUMENTS").strip("[]"))
+            if index >= len(self._words):
+                return found[0]
+            value = self._words[index]
         self.used = True
         return value
 
 
-async def render(talk: "Conversation", skill: Skill, raw: str) -> str:
-    """Raises ToolError when an injected command is refused or fails."""
-    session = talk.session
+async def render(conversation: Conversation, skill: Skill, raw: str) -> str:
+    """A skill's text as the model gets it. Raises ToolError if a command in it fails."""
+    state = conversation.state
     arguments = Arguments(raw, words(skill.front, "arguments") or [])
-    variables = session.assignment.variables(skill.plugin, for_model=True) | {
+    variables = state.assignment.variables(skill.plugin, for_model=True) | {
         "CLAUDE_SKILL_DIR": str(skill.path.parent),
-        "CLAUDE_SESSION_ID": session.id,
-        "CLAUDE_EFFORT": talk.effort or default_effort(talk.model),
+        "CLAUDE_SESSION_ID": state.id,
+        "CLAUDE_EFFORT": conversation.role.effort or default_effort(conversation.model),
     }
     # Commands are found before anything is filled in, so that an argument cannot add one.
     parts = []
     for at, piece in enumerate(_INJECTION.split(skill.body)):
         if piece is not None:
             filled = fill(arguments.fill(piece), variables)
-            parts.append(await _output(talk, filled) if at % 3 else filled)
+            is_command = at % 3 != 0  # `split` gives the text, then each of two groups
+            parts.append(await _output(conversation, filled) if is_command else filled)
     if raw and not arguments.used:
         parts.append(f"\n\nARGUMENTS: {raw}")
     folder = "" if skill.is_command else f"This skill's files are in {skill.path.parent}\n\n"
     return folder + "".join(parts)
 
 
-async def _output(talk: "Conversation", command: str) -> str:
+async def _output(conversation: Conversation, command: str) -> str:
     try:
-        if "Bash" not in talk.session.place.grants.offered:
+        if "Bash" not in conversation.state.workspace.grants.offered:
             raise ToolError("Bash is not granted in this run.")
-        return await run_command(talk, command.strip())
+        return await run_command(conversation.tool_context(), command.strip())
     except ToolError as error:
         raise ToolError(f"The skill's command `{command.strip()}` failed: {error}") from None
 
 
 def is_fork(skill: Skill) -> bool:
+    """Whether a skill runs in a subagent of its own."""
     return text(skill.front, "context") == "fork"
 
 
-def take_effect(talk: "Conversation", skill: Skill) -> None:
-    talk.denials += map(Rule.parse, words(skill.front, "disallowed-tools") or [])
-    active = talk.session.hooks.active
+def take_effect(conversation: Conversation, skill: Skill) -> None:
+    """Applies a skill's denials and hooks for the rest of the conversation."""
+    conversation.denials += map(Rule.parse, words(skill.front, "disallowed-tools") or [])
+    active = conversation.state.hooks.active
     active += [hook for hook in skill.hooks if hook not in active]

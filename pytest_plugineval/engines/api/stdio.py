@@ -15,8 +15,8 @@ import anyio
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from ...processes.child import OUTPUT_LIMIT, Child, JsonLines, OutputBuffer
 from ...text import scrub
-from ...workspace.child import OUTPUT_LIMIT, Child, JsonLines, Output
 
 MOST_UNREAD = 10_000  # messages
 EXIT_SECONDS = 1
@@ -24,8 +24,9 @@ EXIT_SECONDS = 1
 
 @contextlib.asynccontextmanager
 async def stdio(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str], errors: Output
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], errors: OutputBuffer
 ) -> AsyncIterator[tuple[Any, Any]]:
+    """Starts a server, and yields the streams from it and to it."""
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage](MOST_UNREAD)
     outgoing, unsent = anyio.create_memory_object_stream[SessionMessage](math.inf)
     lines = JsonLines()

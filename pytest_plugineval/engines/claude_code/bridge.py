@@ -15,8 +15,8 @@ from pathlib import Path
 
 from ...errors import SetupError
 from ...files import MIB
-from ...workspace.job import Job
-from ...workspace.place import Workplace
+from ...sandbox.command import ShellCommand
+from ...workspace.workspace import Workspace
 
 # We cannot tell which commands go to the background, so each gives up its slot after this long.
 _SLOT_SECONDS = 1
@@ -24,8 +24,14 @@ _POLL_SECONDS = 0.2
 
 
 class Bridge:
-    def __init__(self, place: Workplace, folder: Path, fail: Callable[[Exception], None]) -> None:
-        self._place, self._folder, self._fail = place, folder, fail
+    """Our end of bridge.sh, for one run. `fail` is told of an error that loses the run."""
+
+    def __init__(
+        self, workspace: Workspace, folder: Path, fail: Callable[[Exception], None]
+    ) -> None:
+        self._workspace = workspace
+        self._folder = folder
+        self._fail = fail
         self._token = secrets.token_hex(16)
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -45,7 +51,7 @@ class Bridge:
         self._folder.mkdir(mode=0o700)
         program = self._folder / "bash"  # Claude Code goes by the name
         program.write_text(
-            f"#!{self._place.sandbox.program('bash')}\n"
+            f"#!{self._workspace.sandbox.program('bash')}\n"
             f"port={port} token={self._token} codes={shlex.quote(str(self._folder))}\n"
             + Path(__file__).with_suffix(".sh").read_text()
         )
@@ -58,7 +64,8 @@ class Bridge:
         return program
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._tasks.add(task := asyncio.create_task(self._serve(reader, writer)))
+        task = asyncio.create_task(self._serve(reader, writer))
+        self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda _: writer.close())
 
@@ -69,25 +76,29 @@ class Bridge:
         try:
             if not hmac.compare_digest((await field()).encode(), self._token.encode()):
                 return
-            number, cwd, command = int(await field()), Path(await field()), await field()
-            job = await self._place.shell.run(command, cwd=cwd, timeout=_SLOT_SECONDS)
-            await _relay(job, reader, writer)
-            (self._folder / str(number)).write_text(f"{job.code}\n")
+            number = int(await field())
+            cwd = Path(await field())
+            command = await field()
+            shell_command = await self._workspace.shell.run(command, cwd=cwd, timeout=_SLOT_SECONDS)
+            await _relay(shell_command, reader, writer)
+            (self._folder / str(number)).write_text(f"{shell_command.code}\n")
         except (asyncio.IncompleteReadError, asyncio.LimitOverrunError, ConnectionError):
             pass
         except (SetupError, OSError) as error:
             self._fail(error)
 
 
-async def _relay(job: Job, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Until the job ends. Claude Code stops a command by killing the bridge, which hangs up."""
-    while job.code is None:
+async def _relay(
+    shell_command: ShellCommand, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    """Until the command ends. Claude Code stops a command by killing the bridge, which hangs up."""
+    while shell_command.code is None:
         if reader.at_eof() or writer.is_closing():
-            await job.kill()
+            await shell_command.kill()
             return
-        writer.write(job.take_output().encode())
+        writer.write(shell_command.take_output().encode())
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(job.wait(), _POLL_SECONDS)
-    writer.write(job.take_output().encode())
-    if job.overflowed:
+            await asyncio.wait_for(shell_command.wait(), _POLL_SECONDS)
+    writer.write(shell_command.take_output().encode())
+    if shell_command.overflowed:
         writer.write(b"\nThe command was stopped for writing too much.\n")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...files import MIB
+from ...processes.run_processes import usable_cores
 from ...settings import MAX_CONCURRENCY
-from ...workspace.processes import usable_cores
 
 # A process spends most of its life waiting for the model.
 RUNS_PER_CORE = 16
@@ -19,10 +19,12 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def runs_at_once() -> int:
+    """What `auto` stands for on this engine."""
     return max(1, min(MAX_CONCURRENCY, RUNS_PER_CORE * cores(), memory() // MEMORY_PER_RUN))
 
 
 def cores(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
+    """The usable cores, within any control group's quota."""
     limits = [usable_cores()]
     for folder in _groups(cgroups, membership, "cpu"):
         quota = _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
@@ -32,6 +34,7 @@ def cores(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
 
 
 def memory(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
+    """The free memory in bytes, within any control group's limit."""
     import psutil
 
     limits = [psutil.virtual_memory().available]

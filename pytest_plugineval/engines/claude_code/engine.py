@@ -1,48 +1,63 @@
 """The `claude-code` engine's entry point."""
 
 import importlib.util
-from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from ...errors import UsageError
-from ...model.client import Backend, Client
+from ...llm.client import Backend
+from ...processes.run_processes import CpuSlots
+from ...runs.task import Task
+from ...settings import Settings
+from ...text import Json
 from ...transcript import Transcript
-from ...workspace.processes import Slots
-from ..protocol import Assignment, source_digest
+from ..assignment import Assignment
+from ..protocol import AgentSession
+from ..traits import CLAUDE_CODE_TRAITS
 from . import capacity
-from .environment import Environment
+from .environment import ClaudeEnvironment
 
 _CURE = "install pytest-plugineval[claude-code]"
+# Raise this when a change to the engine alters what runs see or do, which retires its stored runs.
+REVISION = 1
 
 
 class ClaudeCodeEngine:
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._program = bundled_program()
-        self._environment = Environment(environ)
-        self.auto_concurrency = capacity.runs_at_once()
-        self._starts = Slots(2 * capacity.cores())
+    """One Claude Code process for each run, and a few more that answer judges."""
 
+    traits = CLAUDE_CODE_TRAITS
+
+    def __init__(self, settings: Settings) -> None:
+        self._program = bundled_program()
+        self._environment = ClaudeEnvironment(settings.environ)
+        self.auto_concurrency = capacity.runs_at_once()
+        self._starts = CpuSlots(2 * capacity.cores())
         # Both need the SDK, which is only now known to be there.
         from claude_agent_sdk._cli_version import __cli_version__
 
         from .questions import Questions
 
         self.claude_version = __cli_version__
-        code = source_digest(Path(__file__).parent)
-        self.version = f"{self.claude_version} {code} {self._environment.tuning}"
         # A vote is much shorter than a run, and each further process has to be started.
         judges = max(2, self.auto_concurrency // 2)
         self._questions = Questions(self._program, self._environment, self._starts, judges)
         self.backend: Backend | None = self._questions
 
-    async def run(
-        self, assignment: Assignment, transcript: Transcript, client: Client | None
-    ) -> None:
-        from .session import Session
+    def fingerprint(self, task: Task) -> Json:
+        return {
+            "name": self.traits.name,
+            "revision": REVISION,
+            "version": self.claude_version,
+            "tuning": self._environment.tuning,
+        }
 
-        assert client, "this engine has no replay"
-        session = Session(assignment, transcript, client)
-        await session.run(self._program, self._environment, self._starts)
+    def start(
+        self, assignment: Assignment, transcript: Transcript
+    ) -> AbstractAsyncContextManager[AgentSession]:
+        from .session import ClaudeCodeSession
+
+        session = ClaudeCodeSession(assignment, transcript)
+        return session.running(self._program, self._environment, self._starts)
 
     async def close(self) -> None:
         await self._questions.close()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...errors import UsageError
-from ...model.names import provider
+from ...llm.models import provider
 from ...text import compact
 
 NO_CREDENTIALS = (
@@ -60,16 +60,18 @@ _ALWAYS = {
 }
 
 
-class Environment:
+class ClaudeEnvironment:
     """Making one raises UsageError when there are no credentials."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self.environ, cloud = environ, provider(environ)
+        self.environ = environ
+        cloud = provider(environ)
         self._passed = _matching(f"{_CONNECTION}|{_PROVIDERS[cloud]}|{_TUNING}", environ)
         if cloud == "anthropic" and not any(key in self._passed for key in _KEYS):
             raise UsageError(NO_CREDENTIALS)
         for name, file in _CLOUD_FILES.get(cloud, {}).items():
-            if (path := Path(environ.get("HOME") or Path.home(), file)).exists():
+            path = Path(environ.get("HOME") or Path.home(), file)
+            if path.exists():
                 self._passed.setdefault(name, str(path))
 
     @property

@@ -1,6 +1,6 @@
 """Reads Claude Code's reports of failed requests."""
 
-from ...model.client import AttemptFailed
+from ...llm.client import AttemptFailed
 from ...text import Json
 from ...transcript import text_of
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...subject.plugin import Plugin
 from ...text import Json
-from ..protocol import Assignment
+from ..assignment import Assignment
 from . import permissions, servers
 
 _FLAGS = (
@@ -30,67 +30,79 @@ _GIT = {"core.fsmonitor": "false", "core.hooksPath": "/dev/null", "protocol.ext.
 
 
 class Launch:
-    """Its folder is beside the run's home, where no tool or command can write."""
+    """One run's configuration, in a folder beside its home, where no tool or command can write."""
 
-    def __init__(self, job: Assignment) -> None:
-        self._job, self._place = job, job.place
-        self.folder = job.place.folders.root / "claude"
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+        self._workspace = assignment.workspace
+        self.folder = assignment.workspace.folders.root / "claude"
         self.config = self.folder / "config"
         self.saved_output = self.config / "projects"  # where long tool results go
 
     @property
     def variables(self) -> dict[str, str]:
-        git = {"GIT_CONFIG_COUNT": str(len(_GIT))}
-        for at, (key, value) in enumerate(_GIT.items()):
-            git |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": value}
-        memory = (
-            "ADDITIONAL_DIRECTORIES_CLAUDE_MD" if self._job.instructions else "DISABLE_CLAUDE_MDS"
-        )
-        todo = (
-            {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}
-            if "TaskCreate" in self._place.grants.offered
-            else {}
-        )
-        return self._place.env | _SWITCHES | git | todo | {f"CLAUDE_CODE_{memory}": "1"}
+        """The run's own part of Claude Code's environment."""
+        variables = self._workspace.env | _SWITCHES | {"GIT_CONFIG_COUNT": str(len(_GIT))}
+        for index, (key, value) in enumerate(_GIT.items()):
+            variables[f"GIT_CONFIG_KEY_{index}"] = key
+            variables[f"GIT_CONFIG_VALUE_{index}"] = value
+        if self._assignment.task.instructions:
+            variables["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
+        else:
+            variables["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
+        if "TaskCreate" in self._workspace.grants.offered:
+            variables["CLAUDE_CODE_ENABLE_TODO_TOOLS"] = "1"
+        return variables
 
     def prepare(self) -> list[str]:
         """Writes the files, and returns the flags that name them."""
-        job = self._job
-        roots = [self._loadable(plugin) for plugin in job.plugins]
+        assignment = self._assignment
+        roots = [self._loadable(plugin) for plugin in assignment.plugins]
         # The model is told these paths, so its tools and commands must be able to follow them.
-        shown = [*self._place.plugins, *roots, *([self._data()] if roots else [])]
-        self._place.plugins = list(dict.fromkeys(shown))
+        shown = [*self._workspace.plugins, *roots, *([self._data()] if roots else [])]
+        self._workspace.plugins = list(dict.fromkeys(shown))
         self._write("config/settings.json", json.dumps(self._settings()))
         values: Json = {
-            "model": job.model,
-            "max-turns": job.max_turns,
-            "effort": job.effort,
-            "agent": job.lead and job.lead.id,
-            "mcp-config": self._write("servers.json", json.dumps(servers.configuration(job))),
+            "model": assignment.model,
+            "max-turns": assignment.task.max_turns,
+            "effort": assignment.task.effort,
+            "agent": assignment.lead and assignment.lead.id,
+            "mcp-config": self._write(
+                "servers.json", json.dumps(servers.configuration(assignment))
+            ),
         }
-        if appended := self._appended():
+        appended = self._appended()
+        if appended:
             values["append-system-prompt-file"] = self._write("appended.md", appended)
-        if job.instructions:
-            values["add-dir"] = self._write("project/CLAUDE.md", job.instructions).parent
-        if job.history:
+        if assignment.task.instructions:
+            values["add-dir"] = self._write(
+                "project/CLAUDE.md", assignment.task.instructions
+            ).parent
+        if assignment.task.history:
             values["resume"] = self._write("history.jsonl", self._history())
         return [
             *_FLAGS,
-            f"--tools={','.join(permissions.tools(self._place))}",
+            f"--tools={','.join(permissions.tools(self._workspace))}",
             # Allowances count only on the command line.
-            *(f"--allowed-tools={rule}" for rule in permissions.allowances(job, self.saved_output)),
+            *(
+                f"--allowed-tools={rule}"
+                for rule in permissions.allowances(assignment, self.saved_output)
+            ),
             *(f"--plugin-dir={root}" for root in roots),
             *(f"--{flag}={value}" for flag, value in values.items() if value),
         ]
 
     def _settings(self) -> Json:
-        job = self._job
-        chosen = {
-            f"{plugin.name}@inline": {"options": values}
-            for plugin in job.plugins
-            if (values := {k: v for k, v in job.user_config.items() if k in plugin.options})
+        user_config = self._assignment.task.user_config
+        configs = {}
+        for plugin in self._assignment.plugins:
+            options = {key: value for key, value in user_config.items() if key in plugin.options}
+            if options:
+                configs[f"{plugin.name}@inline"] = {"options": options}
+        return {
+            "permissions": {"deny": permissions.denials(self._workspace)},
+            "pluginConfigs": configs,
         }
-        return {"permissions": {"deny": permissions.denials(self._place)}, "pluginConfigs": chosen}
 
     def _loadable(self, plugin: Plugin) -> Path:
         """A folder of skills is no plugin to Claude Code, so it gets one around it."""
@@ -106,24 +118,26 @@ class Launch:
 
     def _data(self) -> Path:
         """Claude Code's folder for plugins' data, with a link to each one's in the run's home."""
-        (folder := self.config / "plugins/data").mkdir(parents=True)
-        for name in {plugin.name for plugin in self._job.plugins}:
+        folder = self.config / "plugins/data"
+        folder.mkdir(parents=True)
+        for name in {plugin.name for plugin in self._assignment.plugins}:
             link = folder / (re.sub(r"[^A-Za-z0-9_-]", "-", name) + "-inline")
-            link.symlink_to(self._place.folders.plugin_data(name))
+            link.symlink_to(self._workspace.folders.plugin_data(name))
         return folder
 
     def _appended(self) -> str:
-        folders = [f"You may also read the files in {path}" for path in self._place.add_dirs]
-        return "\n\n".join(filter(None, [*folders, self._job.append_system_prompt]))
+        folders = [f"You may also read the files in {path}" for path in self._workspace.add_dirs]
+        return "\n\n".join(filter(None, [*folders, self._assignment.task.append_system_prompt]))
 
     def _history(self) -> str:
         """As a session file: each message names the one before it."""
         common = {"sessionId": str(uuid.uuid4()), "timestamp": datetime.now(UTC).isoformat()}
-        lines, parent = [], None
-        for message in self._job.history:
+        lines = []
+        parent = None
+        for message in self._assignment.task.history or []:
             own = str(uuid.uuid4())
             if message["role"] == "assistant":
-                message = message | {"id": own, "model": self._job.model}
+                message = message | {"id": own, "model": self._assignment.model}
             line = {"type": message["role"], "message": message, "uuid": own, "parentUuid": parent}
             lines.append(json.dumps(common | line) + "\n")
             parent = own

@@ -10,25 +10,28 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...files import inside, real
+from ...permissions import shell_rules
+from ...permissions.access import PROTECTED
+from ...permissions.grants import WRITERS, canonical, domain_fits
 from ...text import Json
-from ...workspace import shell_rules
-from ...workspace.access import PROTECTED
-from ...workspace.grants import WRITERS, canonical, domain_fits
-from ...workspace.place import Workplace
-from ..protocol import Assignment
+from ...workspace.workspace import Workspace
+from ..assignment import Assignment
 
 
-def tools(place: Workplace) -> list[str]:
+def tools(workspace: Workspace) -> list[str]:
+    """The built-in tools that Claude Code is to offer."""
     # Claude Code describes MCP tools and its rarer ones only when the model searches for them.
-    search = [] if place.grants.withholds("ToolSearch") else ["ToolSearch"]
-    return [*place.grants.offered, *search]
+    search = [] if workspace.grants.withholds("ToolSearch") else ["ToolSearch"]
+    return [*workspace.grants.offered, *search]
 
 
-def allowances(job: Assignment, saved_output: Path) -> list[str]:
-    place, grants = job.place, job.place.grants
-    access = place.access
+def allowances(assignment: Assignment, saved_output: Path) -> list[str]:
+    """The run's grants as Claude Code's `allow` rules."""
+    workspace = assignment.workspace
+    grants = assignment.workspace.grants
+    access = workspace.access
     allow = [f"Read({_tree(p)})" for p in (access.tmp, *access.add_dirs, *access.readable)]
-    allow += [f"Read({_tree(saved_output)})", *job.mocks.mocks]
+    allow += [f"Read({_tree(saved_output)})", *assignment.mocks.mocks]
     allow += ["Skill"] if grants.lists("Skill") else []
     for tool, pattern in grants.rules:
         if tool in WRITERS:
@@ -40,28 +43,34 @@ def allowances(job: Assignment, saved_output: Path) -> list[str]:
     return list(dict.fromkeys(allow))
 
 
-def denials(place: Workplace) -> list[str]:
-    grants, access = place.grants, place.access
+def denials(workspace: Workspace) -> list[str]:
+    """What the run may never do, as Claude Code's `deny` rules."""
+    grants = workspace.grants
+    access = workspace.access
     shown = [access.workspace, access.tmp, *access.add_dirs]
     hidden = [path for folder in access.hidden for path in _all_but(folder, shown)]
     hidden.append(Path("/proc"))  # where Claude Code's own environment can be read
     deny = [f"Read({form(path)})" for path in hidden for form in (_exact, _tree)]
-    deny += [f"Edit({_tree(path)})" for path in (*place.plugins, *access.add_dirs)]
+    deny += [f"Edit({_tree(path)})" for path in (*workspace.plugins, *access.add_dirs)]
     deny += [f"Edit({_exact(access.workspace)}/**/{name})" for name in sorted(PROTECTED)]
     return [*deny, *grants.withheld, *([] if "Bash" in grants.offered else ["Bash"])]
 
 
-def refusal(job: Assignment, saved_output: Path, call: Json) -> str | None:
-    """`call` is a PreToolUse hook's input."""
-    place, given, cwd = job.place, call["tool_input"], Path(call["cwd"])
-    grants, access, tool = place.grants, place.access, canonical(call["tool_name"])
+def refusal(assignment: Assignment, saved_output: Path, call: Json) -> str | None:
+    """Why a call is refused, or None. `call` is a PreToolUse hook's input."""
+    workspace = assignment.workspace
+    given = call["tool_input"]
+    cwd = Path(call["cwd"])
+    grants = workspace.grants
+    access = workspace.access
+    tool = canonical(call["tool_name"])
 
     def path(text: str) -> Path:
-        return cwd / re.sub(r"^~(?=/|$)", lambda _: str(place.folders.home), text.strip())
+        return cwd / re.sub(r"^~(?=/|$)", lambda _: str(workspace.folders.home), text.strip())
 
     if tool == "Bash":
         patterns = grants.patterns("Bash")
-        return shell_rules.refusal(given["command"], patterns, place.shell_access, cwd)
+        return shell_rules.refusal(given["command"], patterns, workspace.shell_access, cwd)
     if tool in WRITERS:
         return access.write_refusal(path(given.get("file_path") or given["notebook_path"]))
     if tool == "Read":
@@ -77,7 +86,11 @@ def refusal(job: Assignment, saved_output: Path, call: Json) -> str | None:
             return f"{given['url']} is not among the domains that this run may fetch."
     elif tool == "Agent" and given.get("isolation"):
         return "Agents cannot be isolated in this run; leave `isolation` out."
-    elif tool.startswith("mcp__") and tool not in job.mocks.mocks and not grants.allows_mcp(tool):
+    elif (
+        tool.startswith("mcp__")
+        and tool not in assignment.mocks.mocks
+        and not grants.allows_mcp(tool)
+    ):
         return f"{tool} was not granted in this run; it needs --eval-allow-tools {tool}"
     return None
 

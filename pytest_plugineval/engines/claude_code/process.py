@@ -10,9 +10,9 @@ from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, Transport
 
 from ...clock import Clock
 from ...errors import SetupError
+from ...processes.child import Child, JsonLines, OutputBuffer
+from ...processes.run_processes import CpuSlots
 from ...text import Json, one_line
-from ...workspace.child import Child, JsonLines, Output
-from ...workspace.processes import Slots
 
 _STREAMING = ("--input-format=stream-json", "--output-format=stream-json", "--verbose")
 _EXIT_SECONDS = 10
@@ -32,7 +32,7 @@ class Pipes(Transport):
         self.has_spoken = asyncio.Event()
         self._control: asyncio.Queue[Json | SetupError] = asyncio.Queue()
         self._lines = JsonLines()
-        self._errors = Output(lambda: None)
+        self._errors = OutputBuffer(lambda: None)
         argv = ["/bin/sh", "-c", _TETHER, "claude", *argv, *_STREAMING]
         try:
             self.child = Child(argv, cwd, env, self._receive, self._errors.add)
@@ -50,7 +50,10 @@ class Pipes(Transport):
         self.child.send(data.encode())
 
     async def read_messages(self) -> AsyncIterator[Json]:
-        while isinstance(message := await self._control.get(), dict):
+        while True:
+            message = await self._control.get()
+            if isinstance(message, SetupError):
+                return
             yield message
 
     async def end_input(self) -> None:
@@ -74,7 +77,7 @@ class Pipes(Transport):
 
 
 class Claude:
-    """Whoever calls `start` must call `close`, also when starting fails."""
+    """One Claude Code process. Whoever calls `start` must call `close`, even if starting fails."""
 
     def __init__(self) -> None:
         self._pipes: Pipes | None = None
@@ -87,13 +90,14 @@ class Claude:
         cwd: Path,
         env: Mapping[str, str],
         options: ClaudeAgentOptions,
-        starts: Slots,
+        starts: CpuSlots,
         clock: Clock,
     ) -> None:
         """Starting is all processor time, so it is done in turns and is not charged to `clock`."""
         async with starts.take(clock):
             with clock.paused():
-                self._pipes = pipes = Pipes(argv, cwd, env)
+                pipes = Pipes(argv, cwd, env)
+                self._pipes = pipes
                 self._client = ClaudeSDKClient(options, pipes)
                 self._connecting = asyncio.create_task(self._client.connect())
                 # What follows its first word, such as a SessionStart hook, is the run's own time.
@@ -115,7 +119,10 @@ class Claude:
         prompt = {"type": "user", "message": message, "client_composed": verbatim}
         await self._pipes.write(json.dumps(prompt) + "\n")
         answered = False
-        while not ((heard := await self._next()).get("state") == "idle" and answered):
+        while True:
+            heard = await self._next()
+            if answered and heard.get("state") == "idle":
+                return
             answered |= heard["type"] == "result"
             yield heard
 
@@ -148,7 +155,8 @@ class Claude:
 
     async def _next(self) -> Json:
         assert self._pipes
-        if isinstance(heard := await self._pipes.heard.get(), Exception):
+        heard = await self._pipes.heard.get()
+        if isinstance(heard, Exception):
             raise heard
         return heard
 

@@ -13,11 +13,11 @@ from claude_agent_sdk import ClaudeAgentOptions
 from ...clock import Clock
 from ...errors import SetupError
 from ...files import real
-from ...model.client import AttemptFailed, Bill
+from ...llm.client import AttemptFailed, Bill
+from ...processes.run_processes import CpuSlots
 from ...text import Json
 from ...workspace.folders import Folders, remove
-from ...workspace.processes import Slots
-from .environment import Environment
+from .environment import ClaudeEnvironment
 from .failures import failure_in, is_notice, retry_in
 from .process import Claude
 
@@ -26,7 +26,7 @@ QUESTIONS_PER_PROCESS = 100
 
 _FLAGS = ("--safe-mode", "--tools=", "--setting-sources=", "--no-session-persistence")
 _SWITCHES = {
-    # Retrying is the client's job, but only a coming retry tells how long the API wants us to wait.
+    # The client does the retrying, but only a coming retry tells how long the API wants us to wait.
     "CLAUDE_CODE_MAX_RETRIES": "1",
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
     "CLAUDE_CODE_DISABLE_REFUSAL_RETRY": "1",
@@ -36,22 +36,27 @@ _SWITCHES = {
 
 
 class Answerer:
+    """One Claude Code process that answers questions with one model and system prompt."""
+
     def __init__(self, request: Json) -> None:
-        self.role, self.asked = _role(request), 0
+        self.role = _role(request)
+        self.asked = 0
         self._claude = Claude()
         self._folders = Folders(real(tempfile.mkdtemp(prefix="plugineval-")))
 
     async def start(
-        self, program: Path, environment: Environment, starts: Slots, clock: Clock
+        self, program: Path, environment: ClaudeEnvironment, starts: CpuSlots, clock: Clock
     ) -> None:
-        (model, system, max_tokens), folders = self.role, self._folders
+        (model, system, max_tokens) = self.role
+        folders = self._folders
         folders.tmp.mkdir()
-        folders.workspace.mkdir(parents=True)
-        (prompt := folders.root / "system.md").write_text(system, "utf-8", "replace")
+        folders.work.mkdir(parents=True)
+        prompt = folders.root / "system.md"
+        prompt.write_text(system, "utf-8", "replace")
         argv = [str(program), *_FLAGS, f"--model={model}", f"--system-prompt-file={prompt}"]
         env = environment.around(folders.environment(environment.environ), folders.root / "config")
         env |= _SWITCHES | {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(max_tokens)}
-        await self._claude.start(argv, folders.workspace, env, ClaudeAgentOptions(), starts, clock)
+        await self._claude.start(argv, folders.work, env, ClaudeAgentOptions(), starts, clock)
 
     async def answer(self, content: str | list[Json], bill: Bill) -> Json | AttemptFailed:
         """Either way the process is then fit for another question."""
@@ -62,7 +67,8 @@ class Answerer:
         reply: Json = {"role": "assistant", "model": self.role[0], "content": []}
         failure = None
         async for message in self._claude.turn(content, verbatim=True):
-            if retry := retry_in(message):
+            retry = retry_in(message)
+            if retry:
                 failure = retry
                 await self._claude.interrupt()
             elif is_notice(message):
@@ -86,9 +92,14 @@ class Answerer:
 class Questions:
     """A backend for tool-less requests of one message, on at most `size` processes."""
 
-    def __init__(self, program: Path, environment: Environment, starts: Slots, size: int) -> None:
-        self._program, self._environment, self._starts = program, environment, starts
-        self._size, self._turns = size, Slots(size)
+    def __init__(
+        self, program: Path, environment: ClaudeEnvironment, starts: CpuSlots, size: int
+    ) -> None:
+        self._program = program
+        self._environment = environment
+        self._starts = starts
+        self._size = size
+        self._turns = CpuSlots(size)
         self._living: set[Answerer] = set()
         self._idle: list[Answerer] = []
 
@@ -127,8 +138,10 @@ class Questions:
                 return answerer, None
         spare = None
         if len(self._living) >= self._size and self._idle:
-            self._living.remove(spare := self._idle.pop(0))
-        self._living.add(answerer := Answerer(request))
+            spare = self._idle.pop(0)
+            self._living.remove(spare)
+        answerer = Answerer(request)
+        self._living.add(answerer)
         return answerer, spare
 
     async def _retire(self, answerer: Answerer) -> None:

@@ -13,10 +13,11 @@ from ...errors import ToolError
 from ...mocks.files import Mock
 from ...mocks.responder import Responder
 from ...text import Json, map_strings
-from ..protocol import Assignment
+from ..assignment import Assignment
 
 
 def mock_servers(responder: Responder, fail: Callable[[Exception], None]) -> dict[str, Any]:
+    """An in-process server for each mocked one. `fail` is told of what ends the run."""
     by_server: dict[str, list[Mock]] = defaultdict(list)
     for mock in responder.mocks.values():
         by_server[mock.full_server].append(mock)
@@ -49,13 +50,13 @@ def _serve(
     return {"type": "sdk", "name": name, "instance": server}
 
 
-def configuration(job: Assignment) -> Json:
+def configuration(assignment: Assignment) -> Json:
     """Claude Code starts no plugin's server by itself, so each real one is named here."""
     # Claude Code would fill in what is left from its own variables, the key among them.
     real = {
         server.full_name: map_strings(config, lambda text: re.sub(r"\$\{(\w+)\}", r"$\1", text))
-        for server, config in job.server_configs
+        for server, config in assignment.server_configs
     }
-    mocked = {mock.full_server for mock in job.mocks.mocks.values()}
+    mocked = {mock.full_server for mock in assignment.mocks.mocks.values()}
     ours = {name: {"type": "sdk", "name": name} for name in sorted(mocked)}
     return {"mcpServers": real | ours}

@@ -1,20 +1,21 @@
-"""One run: starts Claude Code, sends each prompt, and writes down what happens."""
+"""One run: starts Claude Code, sends it each message, and writes down what happens."""
 
 import contextlib
+from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 
 from ...errors import RunLost, RunSkipped, SetupError
-from ...model.client import Client
+from ...llm.client import Client
+from ...processes.run_processes import CpuSlots
 from ...text import Json
 from ...transcript import Transcript, blocks
-from ...workspace.processes import Slots
-from ..protocol import Assignment
+from ..assignment import Assignment
 from . import permissions
 from .bridge import Bridge
-from .environment import Environment
+from .environment import ClaudeEnvironment
 from .failures import cut_short, failure_in, is_notice, retry_in
 from .launch import Launch
 from .pacing import Pacing
@@ -33,20 +34,33 @@ _TRACED = {
 _CALLBACK_SECONDS = 24 * 3600  # the run's own clock is the limit
 
 
-class Session:
-    def __init__(self, job: Assignment, transcript: Transcript, client: Client) -> None:
-        self._job, self._transcript, self._client = job, transcript, client
+class ClaudeCodeSession:
+    """One run's Claude Code process, held to the run's grants, budget and throttle."""
+
+    def __init__(self, assignment: Assignment, transcript: Transcript) -> None:
+        client = assignment.client.source
+        assert isinstance(client, Client), "this engine has no replay"
+        self._assignment = assignment
+        self._transcript = transcript
+        self._client = client
         self._claude = Claude()
-        self._launch = Launch(job)
-        self._pacing = Pacing(client, job.line, self._claude.fail)
-        self._spending = Spending(job.line.meter)
+        self._launch = Launch(assignment)
+        self._pacing = Pacing(client, assignment.client, self._claude.fail)
+        self._spending = Spending(assignment.client.meter)
         self._ending = "success"
         self._announced = False
 
-    async def run(self, program: Path, environment: Environment, starts: Slots) -> None:
-        job, place, claude = self._job, self._job.place, self._claude
-        hooks = [hook for plugin in job.plugins for hook in plugin.all_hooks]
-        if (hooks or job.servers) and (names := environment.inherited_secrets):
+    @contextlib.asynccontextmanager
+    async def running(
+        self, program: Path, environment: ClaudeEnvironment, starts: CpuSlots
+    ) -> AsyncIterator[Self]:
+        """Claude Code lives for as long as this context does."""
+        assignment = self._assignment
+        workspace = self._assignment.workspace
+        claude = self._claude
+        hooks = [hook for plugin in assignment.plugins for hook in plugin.all_hooks]
+        names = environment.inherited_secrets
+        if names and (hooks or assignment.servers):
             raise SetupError(
                 f"Claude Code would show {' and '.join(names)} to the plugin's hooks and servers; "
                 "sign in with a profile or the provider's API key, or use --eval-engine api"
@@ -56,18 +70,26 @@ class Session:
             stack.callback(self._pacing.close)
             argv = [str(program), *self._launch.prepare()]
             own = self._launch.variables | self._pacing.variables
-            if "Bash" in place.grants.offered:
-                bridge = Bridge(place, self._launch.folder / "shell", claude.fail)
+            if "Bash" in workspace.grants.offered:
+                bridge = Bridge(workspace, self._launch.folder / "shell", claude.fail)
                 own["CLAUDE_CODE_SHELL"] = str(await stack.enter_async_context(bridge.serving()))
             env = environment.around(own, self._launch.config)
             stack.push_async_callback(claude.close)
-            place.processes.expect_strays()
-            cwd = place.folders.workspace
-            await claude.start(argv, cwd, env, self._options(), starts, place.clock)
-            await self._converse()
+            workspace.processes.expect_strays()
+            cwd = workspace.folders.work
+            await claude.start(argv, cwd, env, self._options(), starts, workspace.clock)
+            yield self
             if any(hook.event == "SessionEnd" for hook in hooks):
                 await claude.let_exit()
         self._transcript.finish(self._ending)
+
+    async def send(self, message: str) -> bool:
+        """Says one thing as the user. Returns whether the conversation can go on."""
+        self._assignment.client.permit(self._assignment.model)
+        await self._pacing.enter()
+        async for heard in self._claude.turn(message, verbatim=not message.startswith("/")):
+            self._hear(heard)
+        return not self._transcript.error
 
     def _options(self) -> ClaudeAgentOptions:
         callbacks: Any = {"PreToolUse": self._before_tool, "PostToolBatch": self._after_tools}
@@ -76,26 +98,20 @@ class Session:
                 event: [HookMatcher(None, [callback], _CALLBACK_SECONDS, on_failure="block")]
                 for event, callback in callbacks.items()
             },
-            mcp_servers=mock_servers(self._job.mocks, self._claude.fail),
+            mcp_servers=mock_servers(self._assignment.mocks, self._claude.fail),
             forward_subagent_text=True,
         )
 
-    async def _converse(self) -> None:
-        for prompt in self._job.prompts:
-            self._job.line.permit(self._job.model)
-            await self._pacing.enter()
-            async for message in self._claude.turn(prompt, verbatim=not prompt.startswith("/")):
-                self._hear(message)
-            if self._transcript.error:
-                return
-
     def _hear(self, message: Json) -> None:
+        """Acts on one line of Claude Code's output."""
         if self._spending.hear(message):
             self._pacing.succeeded()
             self._pacing.leave()
-        if retry := retry_in(message):
+        retry = retry_in(message)
+        failure = failure_in(message)
+        if retry:
             self._pacing.retrying(retry)
-        elif failure := failure_in(message):  # a subagent's too: an outage must not be graded
+        elif failure:  # a subagent's too: an outage must not be graded
             raise self._client.give_up(failure)
         elif is_notice(message):
             if not message.get("parent_tool_use_id"):
@@ -109,7 +125,8 @@ class Session:
             self._trace(message)
 
     def _trace(self, message: Json) -> None:
-        transcript, kind = self._transcript, message.get("subtype")
+        transcript = self._transcript
+        kind = message.get("subtype")
         parent = message.get("parent_tool_use_id")
         if message["type"] == "assistant":
             transcript.assistant(message["message"], parent)
@@ -125,7 +142,7 @@ class Session:
     def _check_plugins(self, init: Json) -> None:
         """A run without its plugin would be scored as the plugin's."""
         loaded = [each for each in init["plugins"] if each["path"] != "builtin"]
-        if len(loaded) < len(self._job.plugins):
+        if len(loaded) < len(self._assignment.plugins):
             problems = "; ".join(each["message"] for each in init.get("plugin_errors", []))
             raise SetupError(
                 f"Claude Code did not load the plugin ({problems or 'it gave no reason'}); "
@@ -134,15 +151,19 @@ class Session:
 
     def _conclude(self, result: Json) -> None:
         if result["subtype"] == "error_max_turns":
-            self._transcript.error = f"the run reached max_turns ({self._job.max_turns})"
+            self._transcript.error = (
+                f"the run reached max_turns ({self._assignment.task.max_turns})"
+            )
             self._ending = result["subtype"]
         elif result["subtype"] != "success":
             raise SetupError(f"Claude Code stopped: {'; '.join(result.get('errors', []))}")
 
     async def _before_tool(self, call: Json, *_: object) -> Json:
+        """Refuses a call that the grants do not allow."""
         if not call.get("agent_id"):
             self._pacing.leave()  # an agent mock may need the place
-        if not (reason := permissions.refusal(self._job, self._launch.saved_output, call)):
+        reason = permissions.refusal(self._assignment, self._launch.saved_output, call)
+        if not reason:
             return {}
         decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
@@ -150,8 +171,8 @@ class Session:
     async def _after_tools(self, batch: Json, *_: object) -> Json:
         """The next request waits for this."""
         try:
-            for model in {self._job.model, *self._spending.models}:
-                self._job.line.permit(model)
+            for model in {self._assignment.model, *self._spending.models}:
+                self._assignment.client.permit(model)
             if not batch.get("agent_id"):
                 await self._pacing.enter()
         except (RunLost, RunSkipped) as error:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from ...model.meter import Meter, Purpose
+from ...llm.meter import Meter, Purpose
 from ...text import Json
 
 _TOTALS = {
@@ -14,6 +14,8 @@ _TOTALS = {
 
 
 class Spending:
+    """Feeds one run's meter from Claude Code's output."""
+
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._streaming: Json | None = None
@@ -60,7 +62,8 @@ class Spending:
                 self._add(model, missing)
 
     def _flush(self, purpose: Purpose = "agent") -> None:
-        if reply := self._streaming:
+        reply = self._streaming
+        if reply:
             self._streaming = None
             self._add(reply["model"], reply["usage"], purpose)
 

@@ -1,18 +1,20 @@
 """What a tool is: a definition for the model, and a way to run a call."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ....errors import ToolError
+from ....permissions.grants import Rule
 from ....text import Json
-
-if TYPE_CHECKING:
-    from ..conversation import Conversation
+from ....workspace.workspace import Workspace
+from ..background import BackgroundTasks
+from ..directory import WorkingDirectory
+from ..model_access import ModelAccess
 
 
 class Refused(ToolError):
@@ -20,35 +22,88 @@ class Refused(ToolError):
 
 
 @dataclass(frozen=True)
-class Result:
+class ToolResult:
+    """What a call that succeeded gives back."""
+
     content: str | list[Json]
     response: Any = None  # what PostToolUse hooks get, where that is not the content
     follow_up: str = ""  # a user text after the result
 
 
-Runner = Callable[["Conversation", str], Awaitable[Result]]
+@dataclass(frozen=True)
+class Errand:
+    """A task for a subagent."""
+
+    description: str
+    prompt: str
+    agent_type: str | None
+    model: str | None
+    in_background: bool
+
+
+class Caller(Protocol):
+    """What a tool may know of, and ask of, the conversation that called it."""
+
+    @property
+    def model(self) -> str: ...
+
+    @property
+    def denials(self) -> Sequence[Rule]: ...
+
+    def tell(self, text: str) -> None:
+        """Adds to the next user message."""
+
+    async def use_skill(self, name: str, arguments: str, call_id: str) -> ToolResult:
+        """Loads a skill into the conversation, or runs it in a fork."""
+
+    async def delegate(self, errand: Errand, call_id: str) -> ToolResult:
+        """Starts a subagent."""
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """The few things that a tool works with."""
+
+    call_id: str
+    directory: WorkingDirectory
+    background: BackgroundTasks
+    models: ModelAccess
+    todo: dict[str, Json]
+    """The task tools' list, by id."""
+    caller: Caller
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.directory.workspace
+
+
+PreparedCall = Callable[[ToolContext], Awaitable[ToolResult]]
 
 
 class Tool(Protocol):
+    """Anything that the model can call."""
+
     @property
     def definition(self) -> Json: ...
 
-    def prepare(self, given: Json) -> Runner:
+    def prepare(self, given: Json) -> PreparedCall:
         """Raises Refused for input that the tool does not take."""
 
 
-class Call(BaseModel):
+class BuiltInCall(BaseModel):
     """A built-in tool: its name, its docstring and its fields are what the model is shown."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
-    async def run(self, talk: "Conversation", call_id: str) -> Result:
+    async def run(self, context: ToolContext) -> ToolResult:
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class BuiltIn:
-    call: type[Call]
+class BuiltInTool:
+    """The tool whose calls are instances of one class."""
+
+    call: type[BuiltInCall]
 
     @cached_property
     def definition(self) -> Json:
@@ -65,7 +120,7 @@ class BuiltIn:
             },
         }
 
-    def prepare(self, given: Json) -> Runner:
+    def prepare(self, given: Json) -> PreparedCall:
         try:
             return self.call.model_validate(given).run
         except ValidationError as error:
@@ -80,5 +135,6 @@ def _plain(field: Json) -> Json:
 
 
 def refuse_if(reason: str | None) -> None:
+    """Refuses the call if there is a reason to."""
     if reason:
         raise Refused(reason)

@@ -4,17 +4,14 @@ import asyncio
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from pydantic import Field
 
 from ....errors import ToolError
 from ....files import inside, real
-from ....workspace.job import Job
-from .base import Call, Result, refuse_if
-
-if TYPE_CHECKING:
-    from ..conversation import Conversation
+from ....sandbox.command import ShellCommand
+from .base import BuiltInCall, Refused, ToolContext, ToolResult, refuse_if
 
 DEFAULT_SECONDS = 120
 MAX_SECONDS = 600
@@ -22,7 +19,7 @@ LONGEST_OUTPUT = 30_000
 PREVIEW = 2000
 
 
-class Bash(Call):
+class Bash(BuiltInCall):
     """Runs a bash command and returns its output. The current directory lasts from one command to
     the next; variables do not. A command that outlasts its timeout goes on in the background."""
 
@@ -33,87 +30,98 @@ class Bash(Call):
     description: str | None = None
     run_in_background: bool = False
 
-    async def run(self, talk: "Conversation", call_id: str) -> Result:
+    async def run(self, context: ToolContext) -> ToolResult:
         seconds = min(self.timeout / 1000 if self.timeout else DEFAULT_SECONDS, MAX_SECONDS)
-        job = await _start(talk, self.command, 0 if self.run_in_background else seconds)
-        if job.code is None or self.run_in_background:
+        started = await _start(context, self.command, 0 if self.run_in_background else seconds)
+        if started.code is None or self.run_in_background:
             why = "" if self.run_in_background else f"It did not end within {seconds:g} s. "
-            output = why + _to_background(talk, job)
+            output = why + _to_background(context, started)
         else:
-            _keep_folder(talk, job)
-            output = _finished(talk, self.command, job)
-        return Result(output, {"stdout": output, "stderr": "", "interrupted": False})
+            _keep_folder(context, started)
+            output = _finished(context, self.command, started)
+        return ToolResult(output, {"stdout": output, "stderr": "", "interrupted": False})
 
 
-async def run_command(talk: "Conversation", command: str) -> str:
+async def run_command(context: ToolContext, command: str) -> str:
     """For a skill's injected command, which has no background to go to."""
-    job = await _start(talk, command, DEFAULT_SECONDS)
-    if job.code is None:
-        await job.kill()
+    started = await _start(context, command, DEFAULT_SECONDS)
+    if started.code is None:
+        await started.kill()
         raise ToolError(f"It did not end within {DEFAULT_SECONDS} s.")
-    return _finished(talk, command, job)
+    return _finished(context, command, started)
 
 
-async def _start(talk: "Conversation", command: str, seconds: float) -> Job:
-    from ....workspace.shell_rules import refusal
+async def _start(context: ToolContext, command: str, seconds: float) -> ShellCommand:
+    from ....permissions.shell_rules import refusal
 
-    session, place = talk.session, talk.session.place
-    refuse_if("A command may not hold a NUL character." if "\0" in command else None)
-    if not session.cwd.is_dir():
-        session.cwd = place.folders.workspace
-    refuse_if(refusal(command, place.grants.patterns("Bash"), place.shell_access, session.cwd))
-    exports = session.hooks.env_file
+    directory = context.directory
+    workspace = context.workspace
+    if "\0" in command:
+        raise Refused("A command may not hold a NUL character.")
+    if not directory.current.is_dir():
+        directory.current = workspace.folders.work
+    patterns = workspace.grants.patterns("Bash")
+    refuse_if(refusal(command, patterns, workspace.shell_access, directory.current))
+    exports = directory.exports_file
     prelude = exports.read_text(errors="replace") if exports.exists() else ""
-    return await place.shell.run(command, cwd=session.cwd, timeout=seconds, prelude=prelude)
+    return await workspace.shell.run(
+        command, cwd=directory.current, timeout=seconds, prelude=prelude
+    )
 
 
-def _keep_folder(talk: "Conversation", job: Job) -> None:
-    session = talk.session
-    folder, workspace = real(job.cwd or session.cwd), session.place.folders.workspace
-    session.cwd = folder if inside(folder, workspace) else workspace
+def _keep_folder(context: ToolContext, started: ShellCommand) -> None:
+    """The next command starts where this one ended, if that is in the workspace."""
+    ended_in = real(started.cwd or context.directory.current)
+    top = context.workspace.folders.work
+    context.directory.current = ended_in if inside(ended_in, top) else top
 
 
-def _finished(talk: "Conversation", command: str, job: Job) -> str:
-    from ....workspace.shell_rules import exit_one_is_fine
+def _finished(context: ToolContext, command: str, started: ShellCommand) -> str:
+    """The output of a command that has ended. Raises ToolError if it failed."""
+    from ....permissions.shell_rules import exit_one_is_fine
 
-    output = job.take_output().rstrip()
+    output = started.take_output().rstrip()
     if len(output) > LONGEST_OUTPUT:
-        with _output_file(talk) as (path, file):
+        with _output_file(context) as (path, file):
             file.write(output)
         output = f"The output is long, so it is in {path}. It starts:\n{output[:PREVIEW]}"
-    if job.overflowed:
+    if started.overflowed:
         raise ToolError(f"The command was stopped for writing too much.\n{output}")
-    if job.code and not (job.code == 1 and exit_one_is_fine(command)):
-        raise ToolError(f"Exit code {job.code}\n{output}".rstrip())
+    if started.code and not (started.code == 1 and exit_one_is_fine(command)):
+        raise ToolError(f"Exit code {started.code}\n{output}".rstrip())
     return output
 
 
 @contextlib.contextmanager
-def _output_file(talk: "Conversation") -> Iterator[tuple[Path, IO[str]]]:
-    path = talk.session.place.folders.tmp / f"output-{talk.session.next_id()}.txt"
+def _output_file(context: ToolContext) -> Iterator[tuple[Path, IO[str]]]:
+    path = context.workspace.folders.tmp / f"output-{context.background.next_id()}.txt"
     # Commands can write in this folder; "x" will not follow a link that one has put here.
     with path.open("x", encoding="utf-8", errors="replace") as file:
         yield path, file
 
 
-def _to_background(talk: "Conversation", job: Job) -> str:
+def _to_background(context: ToolContext, started: ShellCommand) -> str:
+    """Lets a command go on, and returns what to tell the model."""
     stack = contextlib.ExitStack()
-    path, file = stack.enter_context(_output_file(talk))
-    name = f"command-{talk.session.next_id()}"
+    path, file = stack.enter_context(_output_file(context))
+    name = f"command-{context.background.next_id()}"
 
     async def follow() -> None:
         try:
             while True:
-                file.write(job.take_output())
+                file.write(started.take_output())
                 file.flush()
-                if job.code is not None:
+                if started.code is not None:
                     break
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(job.wait(), 0.2)
-            talk.tell(f"{name} has ended with exit code {job.code}. Its output is in {path}")
+                    await asyncio.wait_for(started.wait(), 0.2)
+            context.caller.tell(
+                f"{name} has ended with exit code {started.code}. Its output is in {path}"
+            )
         finally:
-            await job.kill()
+            await started.kill()
 
-    talk.session.stoppable[name] = task = talk.session.start(follow())
+    task = context.background.start(follow())
+    context.background.stoppable[name] = task
     task.add_done_callback(lambda _: stack.close())
     return f"It runs in the background as {name}. Its output goes to {path}"

@@ -1,6 +1,6 @@
 """The built-in tools by name."""
 
-from .base import BuiltIn
+from .base import BuiltInCall, BuiltInTool
 from .bash import Bash
 from .delegation import Agent, Skill, TaskStop
 from .files import Edit, Read, Write
@@ -10,10 +10,22 @@ from .notebook import NotebookEdit
 from .tasks import TaskCreate, TaskGet, TaskList, TaskUpdate
 from .web import WebFetch, WebSearch
 
-BUILT_IN = {
-    call.__name__: BuiltIn(call)
-    for call in (
-        *(Read, Glob, Grep, Write, Edit, NotebookEdit, Bash, WebFetch, WebSearch),
-        *(Skill, Agent, TaskStop, TaskCreate, TaskGet, TaskList, TaskUpdate),
-    )
-}
+_CALLS: tuple[type[BuiltInCall], ...] = (
+    Read,
+    Glob,
+    Grep,
+    Write,
+    Edit,
+    NotebookEdit,
+    Bash,
+    WebFetch,
+    WebSearch,
+    Skill,
+    Agent,
+    TaskStop,
+    TaskCreate,
+    TaskGet,
+    TaskList,
+    TaskUpdate,
+)
+BUILT_IN_TOOLS = {call.__name__: BuiltInTool(call) for call in _CALLS}

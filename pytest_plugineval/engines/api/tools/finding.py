@@ -4,24 +4,21 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from ....errors import ToolError
 from ....files import real, walk
-from ....workers.thread import in_own_thread
-from .base import Call, Result, refuse_if
-
-if TYPE_CHECKING:
-    from ..conversation import Conversation
+from ....processes.threads import in_own_thread
+from .base import BuiltInCall, ToolContext, ToolResult, refuse_if
 
 MOST_PATHS = 100
 
 
-def search_root(talk: "Conversation", given: str | None) -> Path:
-    root = real(talk.session.path(given or "."))
-    refuse_if(talk.session.place.access.search_refusal(root))
+def search_root(context: ToolContext, given: str | None) -> Path:
+    """The resolved path, if the run may search there."""
+    root = real(context.directory.resolve(given or "."))
+    refuse_if(context.workspace.access.search_refusal(root))
     if not root.exists():
         raise ToolError(f"{root} does not exist.")
     return root
@@ -40,26 +37,31 @@ def glob_matcher(*patterns: str) -> Callable[[str], bool]:
         raise ToolError(f"The pattern cannot be used: {error}") from None
 
 
-def shown(path: str, talk: "Conversation") -> str:
-    return path.removeprefix(f"{talk.session.place.folders.workspace}/")
+def shown(path: str, context: ToolContext) -> str:
+    """A path as the model is shown it: relative, if it is in the workspace."""
+    return path.removeprefix(f"{context.workspace.folders.work}/")
 
 
 def modified(entry: os.DirEntry[str]) -> int:
+    """When an entry was last changed."""
     return entry.stat(follow_symlinks=False).st_mtime_ns
 
 
-class Glob(Call):
+class Glob(BuiltInCall):
     """Lists the files whose paths fit a pattern such as src/**/*.py, oldest first."""
 
     pattern: str
     path: str | None = Field(default=None, description="The folder to search")
 
-    async def run(self, talk: "Conversation", call_id: str) -> Result:
-        folder, pattern = self.path or ".", self.pattern
+    async def run(self, context: ToolContext) -> ToolResult:
+        folder = self.path or "."
+        pattern = self.pattern
         if pattern.startswith(("/", "../", "~/")):
             fixed = re.split(r"[*?\[{]", pattern)[0].rpartition("/")[0]
-            folder, pattern = os.path.join(folder, fixed or "/"), pattern[len(fixed) + 1 :]
-        root, fits = search_root(talk, folder), glob_matcher(pattern)
+            folder = os.path.join(folder, fixed or "/")
+            pattern = pattern[len(fixed) + 1 :]
+        root = search_root(context, folder)
+        fits = glob_matcher(pattern)
         if not root.is_dir():
             raise ToolError(f"{root} is not a folder.")
 
@@ -68,7 +70,8 @@ class Glob(Call):
             return sorted((modified(entry), entry.path) for entry in files)
 
         found = await in_own_thread(find)
-        names = [shown(path, talk) for _, path in found[:MOST_PATHS]]
-        more = [f"({len(found) - MOST_PATHS} more; narrow the search)"] * (len(found) > MOST_PATHS)
-        text = "\n".join(names + more) or "No file fits."
-        return Result(text, {"filenames": names, "numFiles": len(names)})
+        names = [shown(path, context) for _, path in found[:MOST_PATHS]]
+        text = "\n".join(names) or "No file fits."
+        if len(found) > MOST_PATHS:
+            text += f"\n({len(found) - MOST_PATHS} more; narrow the search)"
+        return ToolResult(text, {"filenames": names, "numFiles": len(names)})

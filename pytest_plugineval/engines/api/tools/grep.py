@@ -5,22 +5,19 @@ import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pathspec import GitIgnoreSpec
 from pydantic import Field
 
 from ....errors import ToolError
 from ....files import inside, walk
+from ....processes.threads import in_own_thread
 from ....settings import split_tools
 from ....text import plural
-from ....workers.thread import in_own_thread
-from .base import Call, Result
+from .base import BuiltInCall, ToolContext, ToolResult
 from .files import LARGEST_FILE
 from .finding import glob_matcher, modified, search_root, shown
-
-if TYPE_CHECKING:
-    from ..conversation import Conversation
 
 SECONDS = 20
 LONGEST_LINE = 500
@@ -51,7 +48,7 @@ _TYPES = {name: name for name in _PLAIN_TYPES.split()} | {
 Hit = tuple[int, int, list[str]]  # the first and last line, from 0, and the matched texts
 
 
-class Grep(Call):
+class Grep(BuiltInCall):
     """Searches the contents of files with a regular expression, as ripgrep does. Files that git
     ignores are skipped."""
 
@@ -71,29 +68,35 @@ class Grep(Call):
     head_limit: int = Field(default=250, ge=0, description="The most lines to show; 0 for all")
     offset: int = Field(default=0, ge=0)
 
-    async def run(self, talk: "Conversation", call_id: str) -> Result:
-        root = search_root(talk, self.path)
+    async def run(self, context: ToolContext) -> ToolResult:
+        root = search_root(context, self.path)
         try:
-            return await in_own_thread(self._search, talk, root)
+            return await in_own_thread(self._search, context, root)
         except TimeoutError:
             raise ToolError(f"The search took over {SECONDS} s. Narrow it.") from None
 
-    def _search(self, talk: "Conversation", root: Path) -> Result:
-        compiled, deadline = self._compile(), time.monotonic() + SECONDS
+    def _search(self, context: ToolContext, root: Path) -> ToolResult:
+        compiled = self._compile()
+        deadline = time.monotonic() + SECONDS
         rows: list[str] = []
-        names, total = [], 0
+        names = []
+        total = 0
         wanted = self.offset + self.head_limit if self.head_limit else float("inf")
-        for path in self._files(root, talk.session.place.folders.home):
-            if (text := _text(path)) is None:
+        for path in self._files(root, context.workspace.folders.home):
+            text = _text(path)
+            if text is None:
                 continue
             hits = self._hits(compiled, text, deadline)
-            if not (first := next(hits, None)):
+            first = next(hits, None)
+            if not first:
                 continue
-            names.append(name := shown(path, talk))
+            name = shown(path, context)
+            names.append(name)
             if self.output_mode == "files_with_matches":
                 rows.append(name)
             elif self.output_mode == "count":
-                total += (count := 1 + sum(1 for _ in hits))
+                count = 1 + sum(1 for _ in hits)
+                total += count
                 rows.append(f"{name}:{count}")
             else:
                 some = [first, *(hit for _, hit in zip(_upto(wanted), hits, strict=False))]
@@ -108,7 +111,7 @@ class Grep(Call):
         if self.output_mode == "count" and page:
             page.append(f"\n{total} in all, in {plural(len(names), 'file')}")
         text = "\n".join(page)[:LONGEST_RESULT] or "Nothing matches."
-        return Result(text, {"filenames": names, "numFiles": len(names)})
+        return ToolResult(text, {"filenames": names, "numFiles": len(names)})
 
     def _compile(self) -> Any:
         import regex
@@ -118,15 +121,18 @@ class Grep(Call):
             raise ToolError("The pattern may not use look-around or backreferences.")
         if re.search(r"\{\s*\d{5}", bare):  # the library would compile every repeat
             raise ToolError("The pattern is too large.")
-        flags = (
-            regex.MULTILINE | regex.IGNORECASE * self.ignore_case | regex.DOTALL * self.multiline
-        )
+        flags = regex.MULTILINE
+        if self.ignore_case:
+            flags |= regex.IGNORECASE
+        if self.multiline:
+            flags |= regex.DOTALL
         try:
             return regex.compile(self.pattern, flags)
         except (regex.error, RecursionError) as error:
             raise ToolError(f"The pattern is not valid: {error}") from None
 
     def _files(self, root: Path, home: Path) -> list[str]:
+        """The files to search, in the order in which they are reported."""
         if not root.is_dir():
             return [str(root)]
         filters = []
@@ -152,38 +158,52 @@ class Grep(Call):
 
     def _hits(self, compiled: Any, text: str, deadline: float) -> Iterator[Hit]:
         """Searches the whole text, which is far quicker than trying each line."""
-        at = line = counted = 0
+        at = 0
+        line = 0
+        counted = 0  # the position up to which lines have been counted
         while at < len(text):
             limits = {"timeout": max(deadline - time.monotonic(), 0), "concurrent": True}
-            if not (found := compiled.search(text, at, **limits)) or found.start() == len(text):
+            found = compiled.search(text, at, **limits)
+            if not found or found.start() == len(text):
                 return
             start = text.rfind("\n", 0, found.start()) + 1
             last = max(found.start(), found.end() - 1) if self.multiline else start
-            end = len(text) if (end := text.find("\n", last)) < 0 else end
-            line, counted, at = line + text.count("\n", counted, start), start, end + 1
+            end = text.find("\n", last)
+            if end < 0:
+                end = len(text)
+            line = line + text.count("\n", counted, start)
+            counted = start
+            at = end + 1
             if self.multiline:
                 yield line, line + text.count("\n", start, end), [found[0]]
             elif self.only_match or found.end() > end:
-                if parts := [each[0] for each in compiled.finditer(text[start:end], **limits)]:
+                parts = [each[0] for each in compiled.finditer(text[start:end], **limits)]
+                if parts:
                     yield line, line, parts
             else:
                 yield line, line, []
 
     def _lines(self, text: str, hits: list[Hit], name: str | None, follows: bool) -> list[str]:
+        """The rows of one file's hits and their context. `follows` another file's rows."""
+
         def row(number: int, mark: str, content: str) -> str:
-            parts = [name] * bool(name) + [number + 1] * self.numbered
-            return "".join(f"{part}{mark}" for part in parts) + content.rstrip("\r")[:LONGEST_LINE]
+            prefix = f"{name}{mark}" if name else ""
+            if self.numbered:
+                prefix += f"{number + 1}{mark}"
+            return prefix + content.rstrip("\r")[:LONGEST_LINE]
 
         if self.only_match:
             return [row(first, ":", part) for first, _, parts in hits for part in parts if part]
         lines = text.removesuffix("\n").split("\n")
         both = self.context or self.around
-        before, after = max(both or self.before or 0, 0), max(both or self.after or 0, 0)
+        before = max(both or self.before or 0, 0)
+        after = max(both or self.after or 0, 0)
         matched = {number for first, last, _ in hits for number in range(first, last + 1)}
         rows: list[str] = []
         reached = 0
         for first, last, _ in hits:
-            start, end = max(first - before, reached), min(last + after + 1, len(lines))
+            start = max(first - before, reached)
+            end = min(last + after + 1, len(lines))
             if (before or after) and (start > reached if rows else follows):
                 rows.append("--")
             rows += [row(n, ":" if n in matched else "-", lines[n]) for n in range(start, end)]
@@ -214,14 +234,17 @@ class _Ignores:
 
     def __call__(self, path: str, suffix: str = "") -> bool:
         for skip, spec in self._of(os.path.dirname(path)):
-            if (verdict := spec.check_file(path[skip:] + suffix).include) is not None:
+            verdict = spec.check_file(path[skip:] + suffix).include
+            if verdict is not None:
                 return bool(verdict)
         return False
 
     def _of(self, folder: str) -> list[tuple[int, Any]]:
         if folder not in self._specs:
-            own, path = [], f"{folder}/.gitignore"
-            if not os.path.islink(path) and (text := _text(path)):
+            own = []
+            path = f"{folder}/.gitignore"
+            text = None if os.path.islink(path) else _text(path)
+            if text:
                 try:
                     own = [(len(folder) + 1, GitIgnoreSpec.from_lines(text.splitlines()))]
                 except ValueError:

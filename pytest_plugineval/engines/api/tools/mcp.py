@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ....errors import ToolError
 from ....mocks.responder import Responder
@@ -12,20 +12,19 @@ from ....subject.plugin import plain_name
 from ....text import Json, compact, cut_middle
 from ....transcript import text_block, text_of
 from ..servers import Connection
-from .base import Refused, Result, Runner, Tool
-
-if TYPE_CHECKING:
-    from ..conversation import Conversation
+from .base import PreparedCall, Refused, Tool, ToolContext, ToolResult
 
 LONGEST_RESULT = 100_000
 
 
 @dataclass(frozen=True)
-class Remote:
-    definition: Json
-    call: Callable[[Json, "Conversation", str], Awaitable[Result]]
+class McpTool:
+    """A tool of a mocked or a real server."""
 
-    def prepare(self, given: Json) -> Runner:
+    definition: Json
+    call: Callable[[Json, ToolContext], Awaitable[ToolResult]]
+
+    def prepare(self, given: Json) -> PreparedCall:
         return partial(self.call, given)
 
 
@@ -34,41 +33,44 @@ def _definition(name: str, description: str | None, schema: Json) -> Json:
 
 
 def mock_tools(responder: Responder) -> dict[str, Tool]:
-    async def call(name: str, given: Json, talk: "Conversation", call_id: str) -> Result:
+    """The mocked tools, by name."""
+
+    async def call(name: str, given: Json, context: ToolContext) -> ToolResult:
         output = await responder.answer(name, given)
-        return Result(output if output.strip() else "", [text_block(output)])
+        return ToolResult(output if output.strip() else "", [text_block(output)])
 
     return {
-        name: Remote(_definition(name, mock.description, mock.schema), partial(call, name))
+        name: McpTool(_definition(name, mock.description, mock.schema), partial(call, name))
         for name, mock in responder.mocks.items()
     }
 
 
 def server_tools(connections: Sequence[Connection]) -> dict[str, Tool]:
+    """The tools of the servers that started, by name."""
     tools: dict[str, Tool] = {}
     for each in connections:
         for tool in each.tools if each.client else ():
             name = f"mcp__{each.server.full_name}__{plain_name(tool.name)}"
             definition = _definition(name, tool.description, tool.input_schema)
-            tools[name] = Remote(definition, partial(_call_server, each.client, tool.name, name))
+            tools[name] = McpTool(definition, partial(_call_server, each.client, tool.name, name))
     return tools
 
 
 async def _call_server(
-    client: Any, tool: str, name: str, given: Json, talk: "Conversation", call_id: str
-) -> Result:
-    if not talk.session.place.grants.allows_mcp(name):
+    client: Any, tool: str, name: str, given: Json, context: ToolContext
+) -> ToolResult:
+    if not context.workspace.grants.allows_mcp(name):
         raise Refused(f"{name} was not granted in this run; it needs --eval-allow-tools {name}")
     try:
         answer = await client.call_tool(tool, given)
     except Exception as error:  # whatever a server does wrong is the model's to deal with
         raise ToolError(f"The server failed: {error}") from None
-    content = [block for each in answer.content if (block := _block(each))]
+    content = [block for block in map(_block, answer.content) if block]
     if not content and answer.structured_content is not None:
         content = [text_block(compact(answer.structured_content))]
     if answer.is_error:
         raise ToolError(text_of(content))
-    return Result(content)
+    return ToolResult(content)
 
 
 def _block(content: Any) -> Json | None:

@@ -1,20 +1,17 @@
 """NotebookEdit."""
 
 import json
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from ....errors import ToolError
 from ....text import Json
-from .base import Call, Result
+from .base import BuiltInCall, ToolContext, ToolResult
 from .files import contents, save, writable
 
-if TYPE_CHECKING:
-    from ..conversation import Conversation
 
-
-class NotebookEdit(Call):
+class NotebookEdit(BuiltInCall):
     """Replaces, inserts or deletes one cell of a Jupyter notebook. A new cell goes after cell_id,
     or first without one."""
 
@@ -24,16 +21,18 @@ class NotebookEdit(Call):
     cell_type: Literal["code", "markdown"] | None = None
     edit_mode: Literal["replace", "insert", "delete"] = "replace"
 
-    async def run(self, talk: "Conversation", call_id: str) -> Result:
-        path = writable(talk, self.notebook_path)
+    async def run(self, context: ToolContext) -> ToolResult:
+        path = writable(context, self.notebook_path)
         try:
             notebook = json.loads(contents(path))
             has_ids = (notebook.get("nbformat", 4), notebook.get("nbformat_minor", 0)) >= (4, 5)
-            self._edit(notebook["cells"], f"new-{talk.session.next_id()}" if has_ids else None)
+            self._edit(
+                notebook["cells"], f"new-{context.background.next_id()}" if has_ids else None
+            )
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise ToolError(f"{path} is not a notebook.") from None
         save(path, json.dumps(notebook, indent=1, ensure_ascii=False) + "\n")
-        return Result(f"Edited {path}", self.model_dump())
+        return ToolResult(f"Edited {path}", self.model_dump())
 
     def _edit(self, cells: list[Json], new_id: str | None) -> None:
         names = {f"cell-{at}": at for at in range(len(cells))}
@@ -51,6 +50,7 @@ class NotebookEdit(Call):
             cells.insert(at, {"metadata": {}} | ({"id": new_id} if new_id else {}))
         cell = cells[at]
         cell |= {"cell_type": self.cell_type or cell["cell_type"], "source": self.new_source}
-        for key, empty in {"execution_count": None, "outputs": list[Json]()}.items():
-            cell.pop(key, None)
-            cell |= {key: empty} if cell["cell_type"] == "code" else {}
+        cell.pop("execution_count", None)
+        cell.pop("outputs", None)
+        if cell["cell_type"] == "code":
+            cell |= {"execution_count": None, "outputs": []}

@@ -1,30 +1,36 @@
 """TaskCreate, TaskGet, TaskList and TaskUpdate."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from ....text import Json
-from .base import Call, Result
-
-if TYPE_CHECKING:
-    from ..conversation import Conversation
+from .base import BuiltInCall, ToolContext, ToolResult
 
 
-def _find(talk: "Conversation", task_id: str) -> Json | None:
-    task = talk.session.todo.get(task_id)
+def _find(context: ToolContext, task_id: str) -> Json | None:
+    task = context.todo.get(task_id)
     return task if task and task["status"] != "deleted" else None
 
 
-def _line(talk: "Conversation", task_id: str) -> str:
-    task = talk.session.todo[task_id]
+def _line(context: ToolContext, task_id: str) -> str:
+    """A task as it is listed."""
+    task = context.todo[task_id]
     line = f"#{task_id} [{task['status']}] {task['subject']}"
-    waits = [i for i in task["blockedBy"] if (t := _find(talk, i)) and t["status"] != "completed"]
-    line += f" ({task['owner']})" if task.get("owner") else ""
-    return line + (f" [waits for #{', #'.join(waits)}]" if waits else "")
+    if task.get("owner"):
+        line += f" ({task['owner']})"
+    blockers = [other for other in task["blockedBy"] if _is_open(context, other)]
+    if blockers:
+        line += f" [waits for #{', #'.join(blockers)}]"
+    return line
 
 
-class TaskCreate(Call):
+def _is_open(context: ToolContext, task_id: str) -> bool:
+    task = _find(context, task_id)
+    return task is not None and task["status"] != "completed"
+
+
+class TaskCreate(BuiltInCall):
     """Adds a task to your list, to keep track of work that has several steps."""
 
     subject: str
@@ -32,32 +38,33 @@ class TaskCreate(Call):
     active_form: str | None = Field(default=None, alias="activeForm")
     metadata: dict[str, Any] | None = None
 
-    async def run(self, talk: "Conversation", call_id: str) -> Result:
-        task_id = str(len(talk.session.todo) + 1)
-        talk.session.todo[task_id] = self.model_dump() | {"status": "pending", "blockedBy": []}
-        return Result(f"Added task #{task_id}: {self.subject}")
+    async def run(self, context: ToolContext) -> ToolResult:
+        task_id = str(len(context.todo) + 1)
+        context.todo[task_id] = self.model_dump() | {"status": "pending", "blockedBy": []}
+        return ToolResult(f"Added task #{task_id}: {self.subject}")
 
 
-class TaskGet(Call):
+class TaskGet(BuiltInCall):
     """Shows one task in full."""
 
     task_id: str = Field(alias="taskId")
 
-    async def run(self, talk: "Conversation", call_id: str) -> Result:
-        if not (task := _find(talk, self.task_id)):
-            return Result(f"There is no task #{self.task_id}.")
-        return Result(f"{_line(talk, self.task_id)}\n{task['description']}")
+    async def run(self, context: ToolContext) -> ToolResult:
+        task = _find(context, self.task_id)
+        if not task:
+            return ToolResult(f"There is no task #{self.task_id}.")
+        return ToolResult(f"{_line(context, self.task_id)}\n{task['description']}")
 
 
-class TaskList(Call):
+class TaskList(BuiltInCall):
     """Lists your tasks with their status."""
 
-    async def run(self, talk: "Conversation", call_id: str) -> Result:
-        lines = [_line(talk, task_id) for task_id in talk.session.todo if _find(talk, task_id)]
-        return Result("\n".join(lines) or "There are no tasks.")
+    async def run(self, context: ToolContext) -> ToolResult:
+        lines = [_line(context, task_id) for task_id in context.todo if _find(context, task_id)]
+        return ToolResult("\n".join(lines) or "There are no tasks.")
 
 
-class TaskUpdate(Call):
+class TaskUpdate(BuiltInCall):
     """Changes a task. Mark it in_progress when you begin and completed when it is done."""
 
     task_id: str = Field(alias="taskId")
@@ -70,11 +77,12 @@ class TaskUpdate(Call):
     blocks: list[str] | None = Field(default=None, alias="addBlocks")
     blocked_by: list[str] | None = Field(default=None, alias="addBlockedBy")
 
-    async def run(self, talk: "Conversation", call_id: str) -> Result:
-        if not (task := _find(talk, self.task_id)):
-            return Result(f"There is no task #{self.task_id}.")
+    async def run(self, context: ToolContext) -> ToolResult:
+        task = _find(context, self.task_id)
+        if not task:
+            return ToolResult(f"There is no task #{self.task_id}.")
         task |= self.model_dump(exclude_none=True, exclude={"task_id", "blocks", "blocked_by"})
         task["blockedBy"] += self.blocked_by or []
-        for other in filter(None, (_find(talk, each) for each in self.blocks or [])):
+        for other in filter(None, (_find(context, each) for each in self.blocks or [])):
             other["blockedBy"].append(self.task_id)
-        return Result(f"Updated task #{self.task_id}")
+        return ToolResult(f"Updated task #{self.task_id}")

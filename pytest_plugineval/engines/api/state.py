@@ -1,0 +1,39 @@
+"""What the conversations of one run share."""
+
+import uuid
+
+from ...text import Json
+from ...transcript import Transcript
+from ..assignment import Assignment
+from . import prompts
+from .background import BackgroundTasks
+from .directory import WorkingDirectory
+from .hooks import Hooks
+from .model_access import ModelAccess
+from .servers import Connection
+from .tools.base import Tool
+from .tools.catalog import BUILT_IN_TOOLS
+
+
+class RunState:
+    """The main conversation and its subagents' all work on this."""
+
+    def __init__(self, assignment: Assignment, transcript: Transcript) -> None:
+        self.id = str(uuid.uuid4())
+        self.assignment = assignment
+        self.transcript = transcript
+        self.workspace = assignment.workspace
+        self.directory = WorkingDirectory(assignment.workspace)
+        self.background = BackgroundTasks()
+        self.models = ModelAccess(assignment)
+        self.hooks = Hooks(
+            self.id, assignment, transcript, self.directory, self.background, self.models
+        )
+        self.skills = [skill for plugin in assignment.plugins for skill in plugin.skills]
+        plugin_agents = [agent for plugin in assignment.plugins for agent in plugin.agents]
+        self.agents = prompts.BUILT_IN_AGENTS + plugin_agents
+        self.tools: dict[str, Tool] = {
+            name: BUILT_IN_TOOLS[name] for name in self.workspace.grants.offered
+        }
+        self.servers: list[Connection] = []
+        self.todo: dict[str, Json] = {}

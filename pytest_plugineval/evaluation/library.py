@@ -1,0 +1,71 @@
+"""Runs a suite from Python, without pytest."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import wait
+from typing import Any
+
+from ..errors import UsageError
+from ..graders.base import Grader
+from ..results.document import Document
+from ..runner.runner import Progress
+from ..settings import parse_settings
+from ..suite.suite import Suite
+from .evaluation import Ending, Evaluation
+
+POLL_SECONDS = 0.05
+
+
+def run_suite(
+    target: str | os.PathLike[str],
+    *,
+    on_progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+    graders: Iterable[type[Grader]] = (),
+    environ: Mapping[str, str] | None = None,
+    **options: Any,
+) -> Document:
+    """Runs the target's cases, writes the results as pytest would, and returns the document.
+
+    `options` are the `--eval-` options, as `runs=1` or `allow_tools=["Write"]`. `on_progress` is
+    called on the caller's thread whenever the progress changes. Setting `cancel` from any thread
+    stops the suite and returns what has finished. Raises UsageError when nothing can run.
+    """
+    settings = parse_settings(options, environ)
+    with contextlib.closing(Suite([os.fspath(target)], settings, graders)) as suite:
+        if not suite.cases and not suite.is_shard:
+            raise UsageError(suite.why_empty)
+        evaluation = Evaluation(suite)
+        plans = [plan for planned in suite.loaded for plan in planned.plans]
+        evaluation.prepare(plans)
+        cancel = cancel or threading.Event()
+        ending: Ending = "interrupted"
+        try:
+            if not cancel.is_set():
+                evaluation.start(plans)
+                ending = _follow(evaluation, on_progress, cancel)
+        finally:
+            evaluation.close()
+            document = evaluation.document(ending=ending)
+            evaluation.publish(document)
+        return document
+
+
+def _follow(
+    evaluation: Evaluation, on_progress: Callable[[Progress], None] | None, cancel: threading.Event
+) -> Ending:
+    """Waits for every run, reporting progress meanwhile."""
+    shown = None
+    for future in list(evaluation.futures.values()):
+        while True:
+            is_done = not wait([future], POLL_SECONDS).not_done
+            if on_progress and evaluation.progress != shown:
+                shown = evaluation.progress
+                on_progress(shown)
+            if is_done:
+                break
+            if cancel.is_set():
+                return "interrupted"
+    return "finished"

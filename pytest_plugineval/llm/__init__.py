@@ -1,0 +1,1 @@
+"""The one way to a model: retries, the shared throttle, prices and replay."""

@@ -1,1 +1,0 @@
-"""The one model client: retries, concurrency, prices and replay."""

@@ -1,0 +1,1 @@
+"""Which tools, paths and shell commands a run is allowed."""

@@ -1,0 +1,1 @@
+"""Child processes, and worker processes and threads for code that may never return."""

@@ -1,0 +1,1 @@
+"""Makes pytest items of a suite's runs. `plugin.py` loads it when cases are asked for."""

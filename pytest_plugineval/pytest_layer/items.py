@@ -1,0 +1,177 @@
+"""The pytest item of each run, and how its result becomes an outcome."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import pytest
+
+from ..graders.judged import Judged
+from ..results.document import GraderResult, RunResult
+from ..results.verdict import case_verdict
+from ..runner.outcome import RunOutcome
+from ..runner.plan import RunPlan
+from ..suite.arms import PlannedCase
+from ..suite.case import BrokenCase
+from ..text import printable
+from . import compat
+
+SHOWN_CHARACTERS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class ItemSpec:
+    """What one item stands for. A case that does not load has one item, with no plan."""
+
+    name: str
+    case: PlannedCase | BrokenCase
+    key: str
+    plan: RunPlan | None
+
+
+class RunSource(Protocol):
+    """Where items get their runs."""
+
+    @property
+    def folder(self) -> Path:
+        """Where the traces are."""
+
+    def wait(self, plan: RunPlan) -> RunOutcome:
+        """Starts the run if need be, and waits for it."""
+
+    def wait_for_arm(self, plan: RunPlan) -> list[RunResult]:
+        """The results that decide this run's case."""
+
+
+RUN_SOURCE = pytest.StashKey[RunSource]()
+
+
+class EvalItem(pytest.Item):
+    """What the items of runs and of broken cases have in common."""
+
+    def __init__(self, *, spec: ItemSpec, hooks: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.spec = spec
+        self._hooks = hooks
+
+    @property
+    def ihook(self) -> Any:
+        """Those of the eval folder, since a conftest.py in the case's own is a fixture."""
+        return self._hooks
+
+    def runtest(self) -> None:
+        pass
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if excinfo.errisinstance((AssertionError, pytest.fail.Exception)):
+            return printable(str(excinfo.value))
+        return super().repr_failure(excinfo, style)
+
+
+class BrokenItem(EvalItem):
+    """A case that does not load, which is an error."""
+
+    def setup(self) -> None:
+        case = self.spec.case
+        assert isinstance(case, BrokenCase)
+        self.user_properties.append(("case", printable(case.name)))
+        pytest.fail(printable(f"{case.name} does not load:\n{case.error}"), pytrace=False)
+
+
+class RunItem(EvalItem):
+    """One run of a case in one arm."""
+
+    result: RunResult | None = None
+
+    @property
+    def plan(self) -> RunPlan:
+        assert self.spec.plan
+        return self.spec.plan
+
+    @property
+    def planned(self) -> PlannedCase:
+        assert isinstance(self.spec.case, PlannedCase)
+        return self.spec.case
+
+    def setup(self) -> None:
+        """Waits here, because pytest calls a failure in setup an error."""
+        if self.config.option.setuponly:
+            return
+        outcome = self.config.stash[RUN_SOURCE].wait(self.plan)
+        result = outcome.result
+        self.result = result
+        self.user_properties += [
+            ("case", printable(self.planned.case.name)),
+            ("arm", self.plan.arm.name),
+            ("run", self.plan.number),
+            ("score", result.score if result and result.is_sample else "not measured"),
+            ("cost", "unknown" if outcome.spent is None else round(outcome.spent, 6)),
+        ]
+        if result and result.lost:
+            lines = [str(result.error), *self._pointers(result)]
+            pytest.fail(printable("\n".join(lines)), pytrace=False)
+        if outcome.skipped:
+            compat.skip_at_item(printable(outcome.skipped))
+
+    def runtest(self) -> None:
+        result = self.result
+        assert result
+        if result.passed:
+            return
+        arm = self.plan.arm
+        if arm is not self.planned.candidate:
+            other = "the earlier version" if arm.plugins else "no plugin"
+            pytest.xfail(f"scored {result.score:.2f} with {other}")
+            return  # --runxfail makes xfail do nothing
+
+        threshold = self.planned.case.threshold
+        verdict = case_verdict(self.config.stash[RUN_SOURCE].wait_for_arm(self.plan), threshold)
+        summary = f"scored {result.score:.3g}; the case scored {verdict.score or 0:.4g}"
+        if verdict.status == "failed":
+            lines = [f"{summary}, below its threshold of {threshold:g}"]
+            lines += self._shortfalls(result)
+            lines += self._pointers(result)
+            raise AssertionError("\n".join(lines))
+        pytest.xfail(f"{summary}, which meets its threshold of {threshold:g}")
+
+    def _shortfalls(self, result: RunResult) -> list[str]:
+        lines = [result.error] if result.error else []
+        abort = result.aborted
+        if abort:
+            lines.append(f"the mock {abort.server}/{abort.tool} aborted the run: {abort.reason}")
+        for graded in result.graders:
+            if (graded.scored and graded.score != 1) or (graded.with_only and not graded.passed):
+                lines += self._shortfall(graded)
+        return [*lines, "", *self.planned.advisories]
+
+    def _shortfall(self, graded: GraderResult) -> list[str]:
+        """Where a grader is written, what it wanted and what it saw."""
+        grading = self.planned.case.grading
+        file, line = grading.sources[graded.name]
+        where = str(file).removeprefix(f"{self.config.invocation_params.dir}/")
+        note = "" if graded.scored else ", not scored"
+        lines = [f"\n{graded.name} ({where}:{line}{note})"]
+        grader = next(each for each in grading.graders if each.name == graded.name)
+        wanted = grader.description or (grader.criteria if isinstance(grader, Judged) else None)
+        if wanted:
+            lines += _indented(f"wanted: {wanted[:SHOWN_CHARACTERS]}")
+        lines += _indented(graded.explanation)
+        if graded.evidence:
+            lines += _indented(f"saw: {graded.evidence[:SHOWN_CHARACTERS]}")
+        return lines
+
+    def _pointers(self, result: RunResult) -> list[str]:
+        lines = []
+        if result.trace_file:
+            lines.append(f"transcript: {self.config.stash[RUN_SOURCE].folder / result.trace_file}")
+        if result.kept_temp:
+            lines.append(f"temporary folder: {result.kept_temp}")
+        return lines
+
+
+def _indented(text: str) -> list[str]:
+    # The bar also keeps a model's line from being read as a CI command such as ::error::.
+    return [f"  | {line}" for line in text.splitlines()]

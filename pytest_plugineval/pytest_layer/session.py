@@ -1,0 +1,218 @@
+"""The plugin object of a pytest session that has eval cases."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Generator, Sequence
+from functools import cached_property
+from pathlib import Path
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from ..suite.suite import Suite, as_written
+from ..text import printable
+from . import compat
+from .collect import CaseCollector, load_suite, register_marks, specs_by_file
+from .items import RUN_SOURCE, EvalItem, ItemSpec, RunItem
+from .selection import Selection
+from .usage import as_usage_error
+
+if TYPE_CHECKING:  # these load the runner, which collecting does not need
+    from ..evaluation.evaluation import Evaluation
+    from .prefetch import Prefetcher
+    from .summary import SessionSummary
+    from .xdist import Controller, Worker
+
+
+class EvalSession:
+    """Collects the selected cases, has their runs made, and has the result published."""
+
+    def __init__(self, config: pytest.Config, selection: Selection) -> None:
+        self.evaluation: Evaluation | None = None
+        self.summary: SessionSummary | None = None
+        self.signal: int | None = None
+        self._config = config
+        self._selection = selection
+        self._suite: Suite | None = None
+        self._files: dict[str, list[ItemSpec]] = {}
+        self._tags: dict[str, Any] = {}
+        self._prefetcher: Prefetcher | None = None
+        self._controller: Controller | None = None
+        self._worker: Worker | None = None
+        self._is_ending = False
+        self._users_markers = list(config.getini("markers"))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        config = self._config
+        cleanup = contextlib.ExitStack()
+        config.add_cleanup(cleanup.close)
+        with as_usage_error():
+            suite = load_suite(config, self._selection)
+            if not suite:
+                return
+            self._suite = suite
+            cleanup.callback(suite.close)
+            self._files = specs_by_file(config, suite, self._selection)
+        self._tags = register_marks(config, suite, self._users_markers)
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                earlier_handler = signal.signal(number, self._on_signal)
+                cleanup.callback(signal.signal, number, earlier_handler)
+        if compat.is_xdist_controller(config):
+            self._become_controller(suite)
+        elif compat.worker_input(config):
+            from .xdist import channel_to_controller
+
+            # Or the controller would wait for a worker that a signal stopped before it began.
+            channel = channel_to_controller(config)
+            if channel:
+                cleanup.callback(channel.close)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        given = self._config.args
+        self._config.args = self._selection.test_args
+        try:
+            return (yield)
+        finally:
+            self._config.args = given
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Session) and report.passed:
+            for nodeid, specs in self._files.items():
+                path = as_written(specs[0].case).location.file
+                report.result.append(
+                    CaseCollector.from_parent(
+                        collector, path=path, nodeid=nodeid, specs=specs, tags=self._tags
+                    )
+                )
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        # Even a test that -m then deselects shows that -k was not meant for a case.
+        tests = [item for item in items if not isinstance(item, EvalItem)]
+        yield
+        cases = [item for item in items if isinstance(item, EvalItem)]
+        may_yield = self._selection.yields_to_tests and cases
+        if may_yield and compat.fits_keyword_option(self._config, tests):
+            self._config.hook.pytest_deselected(items=cases)
+            items[:] = [item for item in items if not isinstance(item, EvalItem)]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        option = self._config.option
+        has_errors = session.testsfailed and not option.continue_on_collection_errors
+        if not self._suite or option.collectonly or option.setuponly or has_errors:
+            return (yield)
+        was_stopped = True
+        try:
+            if not self._controller:
+                self._begin(session, self._suite)
+            result = yield
+            was_stopped = False
+            return result
+        finally:
+            self._is_ending = True
+            self._end(session, was_stopped)
+            self._is_ending = False
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if not (isinstance(item, RunItem) and self._prefetcher) or report.when == "teardown":
+            return report
+        # An item's time is its run's, not its wait.
+        report.duration = 0
+        is_last = report.when == "call" or not report.passed
+        if is_last and item.result:
+            report.duration = item.result.seconds or 0
+        elif is_last:
+            self._prefetcher.pass_over(item.plan)
+        if self._worker:
+            self._worker.attach(report)
+        return report
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._suite and not self._suite.cases and not self.summary:
+            for line in (*self._suite.warnings, self._suite.why_empty):
+                terminalreporter.write_line(f"plugineval: {printable(line)}", yellow=True)
+
+    @cached_property
+    def _specs(self) -> dict[str, ItemSpec]:
+        """By node id."""
+        files = self._files.items()
+        return {f"{file}::{spec.name}": spec for file, specs in files for spec in specs}
+
+    @property
+    def _outputs(self) -> list[Path]:
+        """What pytest itself writes."""
+        junit = self._config.getoption("xmlpath", None)
+        return [Path(junit).expanduser()] if junit else []
+
+    def _on_signal(self, number: int, _: FrameType | None) -> None:
+        """Only the first one interrupts, so that no other cuts short the writing of results."""
+        if self.signal is None:
+            self.signal = number
+            if not self._is_ending:
+                raise KeyboardInterrupt
+
+    def _become_controller(self, suite: Suite) -> None:
+        from ..evaluation.evaluation import Evaluation
+        from .xdist import Controller
+
+        self.evaluation = Evaluation(suite, outputs=self._outputs)
+        self._controller = Controller(self._config, self.evaluation, self._specs, self._summarise)
+        self._config.pluginmanager.register(self._controller)
+
+    def _begin(self, session: pytest.Session, suite: Suite) -> None:
+        """Gets ready to make runs. None starts until its first item is reached."""
+        from ..evaluation.evaluation import Evaluation
+        from .prefetch import Prefetcher
+        from .xdist import Worker
+
+        ids = [item.nodeid for item in session.items if isinstance(item, EvalItem)]
+        if not ids and not suite.is_shard:
+            return
+        items = [item for item in session.items if isinstance(item, RunItem)]
+        with as_usage_error():
+            if compat.worker_input(self._config):
+                self._worker = Worker(session, suite, items, self._outputs)
+                self.evaluation = self._worker.evaluation
+                self._prefetcher = self._worker.prefetcher
+            else:
+                self.evaluation = Evaluation(suite, outputs=self._outputs)
+                self._prefetcher = Prefetcher(self._config, self.evaluation, items)
+                self.evaluation.prepare(self._prefetcher.plans)
+                self._summarise(ids)
+                self._prefetcher.announce()
+        self._config.stash[RUN_SOURCE] = self._prefetcher
+
+    def _summarise(self, ids: Sequence[str]) -> None:
+        """Arranges for the pass over these items to be published at the end."""
+        from .summary import SessionSummary
+
+        assert self.evaluation
+        selected = {nodeid: self._specs[nodeid] for nodeid in ids if nodeid in self._specs}
+        self.summary = SessionSummary(self._config, self.evaluation, selected)
+        self._config.pluginmanager.register(self.summary)
+
+    def _end(self, session: pytest.Session, was_stopped: bool) -> None:
+        if self._worker:
+            self._worker.stop()
+        if self._controller:
+            self._controller.stop()
+        if self.evaluation:
+            self.evaluation.close()
+        if self.summary:
+            interrupted = bool(self.signal) or (was_stopped and not session.shouldfail)
+            self.summary.write(session, interrupted=interrupted)

@@ -1,0 +1,129 @@
+"""Has the engine make a new run, in a workspace that is ready."""
+
+import logging
+import time
+import uuid
+
+from ..clock import timestamp
+from ..engines.assignment import Assignment
+from ..engines.protocol import Engine
+from ..mocks.responder import MockAbort, Responder
+from ..results.document import Tokens
+from ..results.scoring import total_cost
+from ..runs.agent_run import AgentRun, RunOf
+from ..runs.arm import Arm
+from ..settings import Settings
+from ..subject.plugin import Server
+from ..text import scrub
+from ..transcript import Transcript
+from ..workspace.folders import Listing
+from .attempt import Attempt
+
+logger = logging.getLogger(__name__)
+
+
+async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
+    """The run, and whether it may be reused. `before` is what the workspace held at first.
+
+    None of the run's processes is left afterwards.
+    """
+    resources = attempt.resources
+    task = attempt.task
+    transcript = attempt.transcript
+    started = time.monotonic()
+    assignment = _assignment(attempt)
+    has_stalled = False
+    logger.debug("%s: starting on %s in %s", attempt.id, attempt.model, attempt.folders.work)
+    try:
+        async with attempt.workspace.clock.limit(task.timeout_seconds):
+            await _converse(resources.engine, assignment, transcript)
+    except TimeoutError:
+        transcript.error = f"the run timed out after {task.timeout_seconds} s"
+        has_stalled = transcript.seconds_unanswered > task.timeout_seconds / 2
+    except MockAbort as abort:
+        transcript.aborted = abort.details
+    await attempt.workspace.close()
+
+    after = await attempt.on_disk(attempt.folders.listing)
+    mocks = assignment.mocks
+    meter = attempt.meter
+    is_worth_adopting = not (transcript.error or transcript.aborted or resources.settings.replay)
+    run = AgentRun(
+        id=uuid.uuid4().hex,
+        of=_run_of(attempt),
+        pass_id=resources.pass_id,
+        made_at=timestamp(),
+        seconds=time.monotonic() - started,
+        lines=transcript.lines,
+        mock_calls=mocks.call_log(transcript),
+        error=transcript.error,
+        aborted=transcript.aborted,
+        mocks=mocks.summary(transcript),
+        fired=attempt.arm.has_fired(task, transcript.tool_calls),
+        created=sorted(after.keys() - before.keys()),
+        changed=sorted(
+            name for name in after.keys() & before.keys() if after[name] != before[name]
+        ),
+        tokens=Tokens.model_validate(meter.tokens),
+        cost_usd=total_cost([meter.cost("agent"), meter.cost("mock")]),
+        paths={name: str(path) for name, path in attempt.paths.items()},
+        warnings=transcript.warnings,
+        mock_recordings=mocks.recordings if is_worth_adopting else {},
+    )
+    return run, not has_stalled
+
+
+async def _converse(engine: Engine, assignment: Assignment, transcript: Transcript) -> None:
+    """Says each of the user's messages in turn, until they or the conversation run out."""
+    if assignment.task.history == []:
+        transcript.error = "its `history_file` holds no message"
+        return
+    async with engine.start(assignment, transcript) as session:
+        for message in assignment.task.messages:
+            goes_on = await session.send(message)
+            if not goes_on:
+                break
+
+
+def _assignment(attempt: Attempt) -> Assignment:
+    resources = attempt.resources
+    helper_model = resources.helper_model(attempt.task)
+    mocks = Responder(
+        attempt.arm.mocks,
+        attempt.client,
+        resources.javascript,
+        model=helper_model,
+        max_turns=attempt.task.max_turns,
+        recorded_model=resources.settings.judge_model,
+    )
+    return Assignment(
+        task=attempt.task,
+        model=attempt.model,
+        helper_model=helper_model,
+        plugins=attempt.arm.plugins,
+        servers=_real_servers(attempt.arm, resources.settings),
+        mocks=mocks,
+        workspace=attempt.workspace,
+        client=attempt.client,
+        javascript=resources.javascript,
+    )
+
+
+def _real_servers(arm: Arm, settings: Settings) -> list[Server]:
+    if not settings.starts_servers:
+        return []
+    mocked = {mock.full_server for mock in arm.mocks}
+    declared = [server for plugin in arm.plugins for server in plugin.servers]
+    return [server for server in declared if server.full_name not in mocked]
+
+
+def _run_of(attempt: Attempt) -> RunOf:
+    return RunOf(
+        case=attempt.id.case,
+        arm=attempt.id.arm,
+        number=attempt.id.number,
+        prompt=scrub(attempt.task.prompt, attempt.resources.secrets),
+        model=attempt.model,
+        plugins=[plugin.name for plugin in attempt.arm.plugins],
+        engine=attempt.resources.engine.traits.name,
+    )

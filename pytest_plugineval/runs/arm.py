@@ -1,0 +1,43 @@
+"""One side of a comparison."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..mocks.files import Mock
+from ..permissions.grants import canonical
+from ..subject.components import find_skill
+from ..subject.plugin import Plugin
+from ..transcript import ToolCall
+from .task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """All that may differ between runs of one task that are compared with each other."""
+
+    name: str
+    model: str
+    """The agent's model, as an id or an alias."""
+    plugins: Sequence[Plugin] = ()
+    mocks: Sequence[Mock] = ()
+    compared_with: "Arm | None" = None
+    """Should the two arms prove alike, they still never share a stored run."""
+
+    def has_fired(self, task: Task, calls: Sequence[ToolCall]) -> bool | None:
+        """Whether a run used a skill, agent or MCP tool of the plugins; None if they have none."""
+        skills = [skill for plugin in self.plugins for skill in plugin.skills]
+        agents = [agent.id for plugin in self.plugins for agent in plugin.agents]
+        servers = [server for plugin in self.plugins for server in plugin.servers]
+        if not (skills or agents or servers):
+            return None
+        server_prefixes = tuple(f"mcp__{server.full_name}__" for server in servers)
+
+        def uses_plugin(call: ToolCall) -> bool:
+            if call.name == "Skill":
+                return bool(find_skill(skills, str(call.input.get("skill"))))
+            if canonical(call.name) == "Agent":
+                return call.input.get("subagent_type") in agents
+            return call.name.startswith(server_prefixes)
+
+        commands = [message.split()[0] for message in task.messages if message.startswith("/")]
+        return any(find_skill(skills, each) for each in commands) or any(map(uses_plugin, calls))

@@ -1,0 +1,1 @@
+"""Confines a run's shell commands."""

@@ -1,0 +1,1 @@
+"""The store of finished runs, its archives and its keys."""

@@ -1,0 +1,157 @@
+"""The store of finished runs: one zip for each, and beside it its judges' answers.
+
+A zip appears by an atomic rename and answers are appended a line at a time, so two processes and
+`kill -9` need no lock. Whatever cannot be read is a miss.
+"""
+
+import contextlib
+import json
+import os
+import re
+import time
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from ..files import replacing, walk
+from ..runs.agent_run import AgentRun
+from ..text import Json, map_strings
+from .archive import mover, pack, unpack
+
+FORMAT = "v1"
+
+_OWN_FILE = re.compile(r"[0-9a-f]{32}-\d+\.(zip|votes)|\.[0-9a-f]{32}\.partial")
+_ABANDONED_SECONDS = 3600
+_DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+
+
+class Pruned(NamedTuple):
+    """How many runs, and how many bytes, a pruning removed and kept."""
+
+    removed: int
+    freed: int
+    kept: int
+    size: int
+
+
+class VoteFile:
+    """The judges' answers about one stored run."""
+
+    def __init__(self, path: Path, run_id: str) -> None:
+        self._path = path
+        self._run_id = run_id
+
+    def get(self, key: str) -> Json | None:
+        """The `text` and `cost` of an earlier answer."""
+        return self._known.get(key)
+
+    def put(self, key: str, text: str, cost: float | None) -> None:
+        line = json.dumps({"run": self._run_id, "key": key, "text": text, "cost": cost})
+        # The newline comes first, so that a line torn by a crash cannot swallow the next.
+        with contextlib.suppress(OSError), self._path.open("ab", buffering=0) as file:
+            file.write(f"\n{line}".encode())
+
+    @cached_property
+    def _known(self) -> dict[str, Json]:
+        known = {}
+        with contextlib.suppress(OSError):
+            for line in self._path.read_bytes().split(b"\n"):
+                with contextlib.suppress(ValueError, KeyError, TypeError):
+                    vote = json.loads(line)
+                    if vote["run"] == self._run_id:
+                        known[vote["key"]] = {"text": vote["text"], "cost": vote["cost"]}
+        return known
+
+
+class Store:
+    """A folder of runs, each in the slot that its key names."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._folder = root / FORMAT
+
+    def save(self, slot: str, run: AgentRun, home: Path, secrets: Sequence[str]) -> None:
+        """Stores a run with its final home, in place of whatever the slot held."""
+        with (
+            replacing(self._folder / f"{slot}.zip") as file,
+            zipfile.ZipFile(
+                file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+            ) as archive,
+        ):
+            archive.writestr("run.json", json.dumps(run.model_dump()))
+            pack(archive, home, secrets)
+        (self._folder / f"{slot}.votes").unlink(missing_ok=True)
+
+    def runs(self) -> Iterator[AgentRun]:
+        """Every stored run that can be read, without its workspace."""
+        for path in sorted(self._folder.glob("*.zip")):
+            with contextlib.suppress(*_DAMAGED), zipfile.ZipFile(path) as archive:
+                yield _read_run(archive, path.stem)
+
+    def take(
+        self, slot: str, accept: Callable[[AgentRun], bool], into: Path, paths: Mapping[str, str]
+    ) -> AgentRun | None:
+        """The stored run, as if made at `paths`, with its final home unpacked at `into`/home."""
+        path = self._folder / f"{slot}.zip"
+        try:
+            with zipfile.ZipFile(path) as archive:
+                run = _read_run(archive, slot)
+                if not accept(run):
+                    return None
+                unpack(archive, into, mover(run.paths, paths))
+        except _DAMAGED:
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)  # pruning takes the longest unused first
+        return moved(run, paths)
+
+    def votes(self, run: AgentRun) -> VoteFile:
+        """The votes on a stored run."""
+        return VoteFile(self._folder / f"{run.slot}.votes", run.id)
+
+    def prune(self, max_bytes: float, max_age_seconds: float = float("inf")) -> Pruned:
+        """Drops the longest unused runs until the rest fit, and all that are too old."""
+        slots: dict[str, list[tuple[str, os.stat_result]]] = defaultdict(list)
+        now = time.time()
+        for name, entry in walk(self._folder, lambda _: False):
+            with contextlib.suppress(FileNotFoundError):  # another process may be pruning too
+                if not _OWN_FILE.fullmatch(name):
+                    continue
+                if not name.startswith("."):
+                    slots[name.partition(".")[0]].append((entry.path, entry.stat()))
+                elif now - entry.stat().st_mtime > _ABANDONED_SECONDS:
+                    os.unlink(entry)
+        used = {slot: max(status.st_mtime for _, status in files) for slot, files in slots.items()}
+        removed = 0
+        freed = 0
+        size = 0
+        for slot in sorted(used, key=used.__getitem__, reverse=True):
+            own = sum(status.st_size for _, status in slots[slot])
+            if size + own <= max_bytes and now - used[slot] <= max_age_seconds:
+                size += own
+                continue
+            removed = removed + 1
+            freed = freed + own
+            for path, _ in slots[slot]:
+                Path(path).unlink(missing_ok=True)
+        return Pruned(removed, freed, len(slots) - removed, size)
+
+
+def moved(run: AgentRun, paths: Mapping[str, str]) -> AgentRun:
+    """The run as if it had been made at these paths."""
+    move = mover(run.paths, paths)
+    changes = {
+        "lines": map_strings(run.lines, move),
+        "mock_calls": map_strings(run.mock_calls, move),
+        "paths": {**run.paths, **paths},
+    }
+    return run.model_copy(update=changes)
+
+
+def _read_run(archive: zipfile.ZipFile, slot: str) -> AgentRun:
+    stored = json.loads(archive.read("run.json"))
+    return AgentRun.model_validate({**stored, "slot": slot, "origin": "reused"})

@@ -1,0 +1,1 @@
+"""File formats. Each turns what a user wrote into `Case` objects."""

@@ -1,1 +1,0 @@
-"""Worker processes and threads, for code that may never return."""

@@ -1,0 +1,106 @@
+import json
+
+import pytest
+
+from pytest_plugineval.reports import markdown, terminal
+from pytest_plugineval.results.compare import Comparison, compare
+from pytest_plugineval.results.document import Document, GraderDefinition
+from tests.documents import case, document, foreign_document, grader, lost, repeated, run
+
+pytestmark = pytest.mark.quick
+
+JUDGE = [GraderDefinition(name="check", type="llm", weight=1, config={"criteria": "Is polite."})]
+
+
+def names(changes):
+    return [change.name for change in changes]
+
+
+def shown(result):
+    return " ".join(terminal.comparison(result, width=80, color=False).split())
+
+
+def test_cases_are_sorted_by_what_happened_to_them():
+    a = [case("up", [0]), case("down", [1]), case("same", [1]), case("out", [1]), case("old", [1])]
+    b = [case("new", [1]), case("out", [lost()]), case("same", [1]), case("down", [0.25])]
+    result = compare(document(*a), document(*b, case("up", [1], [1])))
+    assert names(result.improved) == ["up"]
+    assert [(change.name, change.delta) for change in result.regressed] == [("down", -0.75)]
+    assert names(result.unchanged) == ["same"]
+    assert names(result.not_measured) == ["out"]
+    assert (names(result.only_in_a), names(result.only_in_b)) == (["old"], ["new"])
+    assert result.differs == ["cases"]
+    assert "regressed down 1.00 0.25 -0.75" in shown(result)
+    assert "| ❌ regressed | `down` | 1.00 | 0.25 | -0.75 |" in markdown.comparison(result)
+
+
+def test_repeated_names_pair_by_folder_and_a_case_may_move():
+    a = document(case("n", [0], dir="x"), case("n", [1], dir="y"), case("moved", [1], dir="p"))
+    b = document(case("n", [1], dir="y"), case("n", [1], dir="x"), case("moved", [1], dir="q"))
+    result = compare(a, b)
+    assert (names(result.improved), names(result.unchanged)) == (["n (x)"], ["n (y)", "moved"])
+
+
+def test_the_verdict_is_about_b():
+    worse, better = (document(*repeated(3, [score] * 3)) for score in (0, 1))
+    assert "B does better than A" in shown(compare(worse, better))
+    assert compare(better, worse).statistics.verdict == "hurts"
+
+
+def test_regraded_runs_are_not_new_samples():
+    def graded(score):
+        return document(*repeated(5, [run(score, id=f"run-{n}") for n in range(3)]))
+
+    result = compare(graded(0), graded(1))
+    assert len(result.improved) == 5
+    assert (result.statistics.verdict, result.statistics.runs) == ("inconclusive", 0)
+    assert "the same 15 runs" in shown(result)
+
+
+@pytest.mark.parametrize(
+    ("change", "aspect", "words"),
+    [
+        ({"prompt_markdown": "Other."}, "prompt", "Prompts differ"),
+        ({"follow_ups": ["And?"]}, "prompt", "Prompts differ"),
+        ({"graders": [JUDGE[0].model_copy(update={"weight": 2})]}, "graders", "Graders differ"),
+        ({"judge_model": "big"}, "judge", "did not record and B big"),
+        ({"model": "big"}, "model", "Models differ"),
+    ],
+)
+def test_a_different_setup_is_named(change, aspect, words):
+    a = document(case("a", [1], graders=JUDGE))
+    result = compare(a, document(case("a", [1], **{"graders": JUDGE, **change})))
+    assert result.differs == result.unchanged[0].differs == [aspect]
+    assert words in shown(result)
+
+
+def test_a_grader_that_became_an_indicator_is_a_difference():
+    indicator = run(1, graders=[grader(with_only=True, scored=False)])
+    result = compare(document(case("a", [1])), document(case("a", [indicator])))
+    assert result.differs == ["graders"]
+
+
+def test_a_document_from_claude_plugin_eval():
+    foreign = Document.model_validate(foreign_document())
+    result = compare(foreign, document(case("greets", [1, 1])))
+    assert (result.improved[0].score_a, result.improved[0].runs_a) == (0.5, 1)
+    assert "A used claude plugin eval 2.1.358 and B api" in shown(result)
+    assert compare(foreign, foreign).differs == []
+
+
+def test_no_verdict_from_a_replay_or_from_unrelated_suites():
+    live = document(case("a", [1]))
+    assert "not a measurement" in shown(compare(live, document(case("a", [1]), replay=True)))
+    assert "no case in common" in shown(compare(live, document(case("b", [1]))))
+
+
+def test_a_comparison_survives_json():
+    result = compare(document(case("a", [0, 1])), document(case("a", [1, 1])))
+    written = json.loads(result.model_dump_json())
+    assert written["improved"][0]["scoreB"] == 1
+    assert Comparison.model_validate(written) == result
+
+
+def test_a_long_comparison_is_folded():
+    result = compare(document(*repeated(200, [1])), document(*repeated(100, [0])))
+    assert "Not listed: 70 regressed, 70 only in A." in shown(result)
