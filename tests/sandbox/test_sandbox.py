@@ -21,7 +21,7 @@ from pytest_plugineval.sandbox.sandbox import Sandbox
 from pytest_plugineval.sandbox.shell import Shell
 from pytest_plugineval.sandbox.view import Policy
 from tests.needs import missing, needs
-from tests.test_processes import living_in, until
+from tests.processes.test_children import living_in, until
 
 PROGRAMS = {"none": [], "bubblewrap": ["bwrap"], "srt": ["srt", "node", "bwrap", "socat", "rg"]}
 FILES = {
