@@ -107,6 +107,13 @@ class Settings:
     plugin: tuple[Path, ...] = option(
         (), "The plugin, skill or folder of skills under test.", "PATH", path, many=True
     )
+    beside: tuple[Path, ...] = option(
+        (), "Also load this plugin or skill, in every arm.", "PATH", path, many=True
+    )
+    all_formats: bool = option(False, "Also collect evals.json files and trigger sets.")
+    changed: str | None = option(
+        None, "Only cases for which something has changed since this.", "GITREF|PATH"
+    )
     runs: int | None = option(
         None, "Runs in each arm (default: the case's, or 3).", "N", number(int, 1, 50)
     )
@@ -137,6 +144,7 @@ class Settings:
         None, "Fail unless the mean gain is at least this.", "-1..1", number(float, -1, 1)
     )
     no_regression: bool = option(False, "Fail if the plugin scores below the other arm.")
+    confirm: bool = option(False, "Give a case that is below its threshold further runs.")
     allow_tools: tuple[str, ...] = option(
         (),
         "Grant tools, such as Write or 'Bash(npm test *)'.",
@@ -157,6 +165,9 @@ class Settings:
         "MODE",
         choice("strict", "network", "off"),
         widens=True,
+    )
+    unconfined_hooks: bool = option(
+        False, "Run the plugin's hooks as you, even where the agent can write.", widens=True
     )
     mocks: str = option(
         "record",

@@ -1,10 +1,10 @@
 """One run's way to the model."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from ..clock import Clock
-from ..text import Json
+from ..text import Json, compact
 from ..transcript import text_of
 from .client import AttemptFailed, Client
 from .meter import Meter, Purpose
@@ -23,8 +23,9 @@ class RunClient:
     patience: float
     """For how many seconds the API may fail everybody before this run is given up."""
     paths: Placeholders
-    permit: Callable[[str], None]
-    """Raises when the budget allows no request to that model."""
+    permit: Callable[[str, Callable[[], int]], Awaitable[Callable[[], None]]]
+    """Given a model and a way to count a request's characters, waits for the budget or raises
+    RunSkipped. Returns a function to call once that request has been paid for, or has failed."""
     on_retry: Callable[[AttemptFailed], None]
     recording: list[Reply] | None = None
 
@@ -34,7 +35,6 @@ class RunClient:
         """The reply to a Messages API request. `speaker` names the asker in a recording."""
         if isinstance(self.source, Playback):
             return self.source.next(speaker, request["model"])
-        self.permit(request["model"])
         message, _ = await self.pay_for(request, speaker, purpose)
         return message
 
@@ -59,12 +59,15 @@ class RunClient:
             if purpose == "agent" and failure.may_pass:
                 self.on_retry(failure)
 
+        with self.clock.paused():
+            paid = await self.permit(request["model"], lambda: len(compact(request)))
         try:
             reply = await self.source.request(
                 request, self.clock, self.patience, billed.append, on_failure
             )
         finally:
             cost = settle(purpose)
+            paid()
         if self.recording is not None:
             self.recording.append(to_reply(reply, speaker, self.paths))
         return reply, cost

@@ -94,7 +94,7 @@ class Attempt:
             clock=self.workspace.clock,
             patience=self.task.timeout_seconds,
             paths=placeholders,
-            permit=lambda model: self.resources.budget.permit(self._ticket, model),
+            permit=lambda model, length: self.resources.budget.permit(self._ticket, model, length),
             on_retry=on_retry,
             recording=self.recording,
         )

@@ -88,7 +88,6 @@ def _reused(attempt: Attempt, run: AgentRun) -> AgentRun:
     logger.debug("%s: taken from the store, slot %s", attempt.id, run.slot)
     if run.pass_id != resources.pass_id or run.id in resources.made_here:
         return run
-    resources.budget.spent += run.cost_usd or 0  # a worker that crashed had paid for it
     return run.model_copy(update={"origin": "recovered"})
 
 

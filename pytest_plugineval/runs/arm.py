@@ -22,6 +22,9 @@ class Arm:
     mocks: Sequence[Mock] = ()
     compared_with: "Arm | None" = None
     """Should the two arms prove alike, they still never share a stored run."""
+    is_confirming: bool = False
+    """Its runs are evidence about this arm and `compared_with`, so they share no stored run with
+    any other comparison, nor with the runs that screened for this one."""
 
     def has_fired(self, task: Task, calls: Sequence[ToolCall]) -> bool | None:
         """Whether a run used a skill, agent or MCP tool of the plugins; None if they have none."""

@@ -72,6 +72,7 @@ class Keys:
             # An arm's name is left out, so that an earlier version's runs serve --eval-against.
             "arm": arm_parts,
             "twin": arm.name if has_twin else None,
+            "comparison": self._comparison(arm),
             "helper": helper_model if _asks_helper(task, arm) else None,
         }
         digest = hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode())
@@ -80,6 +81,11 @@ class Keys:
     def plugin_digests(self, plugins: Iterable[Plugin]) -> list[list[str]]:
         """Each plugin's name and the digest of its files, as they were when first asked for."""
         return [[each.name, self._trees.digest(each.root, is_plugin=True)] for each in plugins]
+
+    def _comparison(self, arm: Arm) -> list[object] | None:
+        if arm.is_confirming and arm.compared_with:
+            return [arm.name, self._arm(arm.compared_with)]
+        return None
 
     def _task(self, task: Task) -> Json:
         grants = task.grants

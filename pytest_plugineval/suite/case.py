@@ -54,6 +54,8 @@ class Case:
     grading: Grading
     threshold: float
     origin: Origin
+    has_own_threshold: bool = False
+    """Whether its author set the threshold, which is otherwise its format's default."""
     description: str | None = None
     tags: Sequence[str] = ()
     runs: int = 3

@@ -68,4 +68,4 @@ def test_an_unknown_price_is_remembered_and_refused_under_a_ceiling():
     budget.charge(ticket, None)
     assert budget.has_unknown_cost
     with pytest.raises(SetupError, match="no known price"):
-        budget.permit(ticket, "mystery")
+        asyncio.run(budget.permit(ticket, "mystery"))

@@ -85,7 +85,7 @@ class ClaudeCodeSession:
 
     async def send(self, message: str) -> bool:
         """Says one thing as the user. Returns whether the conversation can go on."""
-        self._assignment.client.permit(self._assignment.model)
+        (await self._assignment.client.permit(self._assignment.model, int))()
         await self._pacing.enter()
         async for heard in self._claude.turn(message, verbatim=not message.startswith("/")):
             self._hear(heard)
@@ -172,7 +172,7 @@ class ClaudeCodeSession:
         """The next request waits for this."""
         try:
             for model in {self._assignment.model, *self._spending.models}:
-                self._assignment.client.permit(model)
+                (await self._assignment.client.permit(model, int))()
             if not batch.get("agent_id"):
                 await self._pacing.enter()
         except (RunLost, RunSkipped) as error:

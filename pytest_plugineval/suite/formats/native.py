@@ -94,6 +94,7 @@ class NativeReader:
             grading=with_expected(grading, location.folder),
             threshold=next(each for each in thresholds if each is not None),
             origin=origin,
+            has_own_threshold=written.threshold is not None or files.threshold is not None,
             description=written.description,
             tags=written.tags,
             runs=written.runs,
