@@ -3,10 +3,15 @@
 import json
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .text import Json, compact, scrub
+
+# The stop reasons of a reply that the next one carries on.
+UNFINISHED = ("max_tokens", "model_context_window_exceeded", "pause_turn")
+
+_ID_KEYS = ("id", "tool_use_id", "parent_tool_use_id")
 
 
 @dataclass(frozen=True)
@@ -66,14 +71,20 @@ class Transcript:
     def system(self, subtype: str, **details: Any) -> None:
         self.add({"type": "system", "subtype": subtype, **details})
 
-    def assistant(self, message: Json, parent: str | None = None) -> None:
+    def assistant(self, message: Json, parent: str | None = None, **more: Any) -> None:
         for block in message["content"]:
             one = {**message, "content": [block]}
-            self.add({"type": "assistant", "message": one, "parent_tool_use_id": parent})
+            self.add({"type": "assistant", "message": one, "parent_tool_use_id": parent, **more})
 
-    def user(self, block: Json, parent: str | None = None) -> None:
+    def user(self, block: Json, parent: str | None = None, **more: Any) -> None:
         message = {"role": "user", "content": [block]}
-        self.add({"type": "user", "message": message, "parent_tool_use_id": parent})
+        self.add({"type": "user", "message": message, "parent_tool_use_id": parent, **more})
+
+    def for_graders(self) -> "Transcript":
+        """Without what tells how the API fared: retries, usage, signatures and its random ids."""
+        ids: dict[str, str] = {}
+        lines = [_steady(line, ids) for line in self.lines if line.get("subtype") != "api_retry"]
+        return replace(self, lines=lines)
 
     def finish(self, subtype: str = "success") -> None:
         line: Json = {"is_error": subtype != "success", "num_turns": self.turns, "subtype": subtype}
@@ -105,12 +116,19 @@ class Transcript:
 
     @property
     def last_message(self) -> str:
-        said = [
-            block["text"]
-            for role, block, parent in self.steps()
-            if role == "assistant" and block["type"] == "text" and not parent
-        ]
-        return said[-1] if said else ""
+        """The main agent's last text. One that went on after the length limit is given whole."""
+        said = ""
+        is_cut_off = False
+        for line in self.lines:
+            if line.get("type") != "assistant" or line.get("parent_tool_use_id"):
+                continue
+            for block in blocks(line["message"]["content"]):
+                if block["type"] == "text":
+                    said = said + block["text"] if is_cut_off else block["text"]
+                    is_cut_off = line["message"].get("stop_reason") in UNFINISHED
+                elif block["type"] == "tool_use":
+                    is_cut_off = False
+        return said
 
     @property
     def turns(self) -> int:
@@ -130,3 +148,20 @@ class Transcript:
                     ToolCall(block["name"], block["input"], text, bool(result.get("is_error")))
                 )
         return calls
+
+
+def _steady(part: Json, ids: dict[str, str]) -> Json:
+    """A line, message or block as it would be in any run that did the same. Adds to `ids`."""
+    steady = {key: value for key, value in part.items() if key not in ("usage", "signature")}
+    for key in _ID_KEYS:
+        given = part.get(key)
+        if isinstance(given, str):
+            kind = "msg" if "role" in part else "toolu"
+            steady[key] = ids.setdefault(given, f"{kind}_{len(ids) + 1}")
+    if part.get("type") == "redacted_thinking":
+        steady["data"] = ""
+    if isinstance(part.get("message"), dict):
+        steady["message"] = _steady(part["message"], ids)
+    if "role" in part and isinstance(part.get("content"), list):
+        steady["content"] = [_steady(block, ids) for block in blocks(part["content"])]
+    return steady

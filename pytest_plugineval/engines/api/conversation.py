@@ -60,6 +60,7 @@ class Conversation:
         self.tools = tools
         self.role = role
         self.model = role.model
+        self.effort = role.effort
         self.denials: list[Rule] = list(state.workspace.grants.denials)
         self.messages: list[Json] = []
         self.last_text = ""
@@ -143,7 +144,7 @@ class Conversation:
             "max_tokens": MAX_TOKENS,
             "system": self._system,
             "messages": [*self.messages, marked],
-            **reasoning(self.model, self.role.effort),
+            **reasoning(self.model, self.effort),
         }
         if self.tools:
             request["tools"] = [tool.definition for tool in self.tools.values()]
