@@ -1,9 +1,12 @@
 """Where a pass writes: its results folder, the copies that were asked for, and the store."""
 
 import hashlib
+import math
 import os
 import re
+import time
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..clock import timestamp
@@ -11,6 +14,7 @@ from ..errors import UsageError
 from ..files import is_full
 from ..results.document import DOCUMENT_NAME, SUMMARY_NAME
 from ..runs.agent_run import RunId
+from ..store.store import Store
 from ..suite.suite import Suite
 
 
@@ -23,6 +27,7 @@ class OutputPaths:
         self._settings = settings
         self._results = suite.results
         self.started_at = timestamp()
+        self._started = time.time()
         stamp = self.started_at.replace(":", "-").replace(".", "-")
         self.folder = folder or Path(os.path.abspath(settings.output_dir or self._results / stamp))
         self.report = Path(os.path.abspath(settings.report or self.folder / "report.html"))
@@ -60,6 +65,17 @@ class OutputPaths:
         if self.store_folder.parent == self._results:
             prepare(self._results, "--eval-store", ignored=True)
         prepare(self.store_folder, "--eval-store", ignored=is_new)
+
+    def prune_store(self) -> Iterator[str]:
+        """Brings the store down to its limit, but for this pass's own runs. Yields warnings."""
+        limit = self._settings.store_max_mb
+        spared_since = self._started if limit else math.inf  # a limit of 0 asks for no store
+        pruned = Store(self.store_folder).prune(limit * 1e6, spared_since=spared_since)
+        if pruned.size > limit * 1e6:
+            yield (
+                f"this pass's runs take {pruned.size / 1e6:.1f} MB, over the store's limit of "
+                f"{limit:g} MB, so they were kept and all others dropped; raise --eval-store-max-mb"
+            )
 
 
 def prepare(folder: Path, option: str, *, ignored: bool) -> None:

@@ -6,6 +6,7 @@ A zip appears by an atomic rename and answers are appended a line at a time, so 
 
 import contextlib
 import json
+import math
 import os
 import re
 import time
@@ -13,6 +14,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -24,8 +26,9 @@ from .archive import mover, pack, unpack
 
 FORMAT = "v1"
 
-_OWN_FILE = re.compile(r"[0-9a-f]{32}-\d+\.(zip|votes)|\.[0-9a-f]{32}\.partial")
-_ABANDONED_SECONDS = 3600
+_OWN_FILE = re.compile(r"[0-9a-f]{32}-\d+\.(zip|votes)|[0-9a-f]{32}\.base|\.[0-9a-f]{32}\.partial")
+_ABANDONED_SECONDS = 600
+_CLOCK_SLACK_SECONDS = 0.02  # files are stamped by a coarser clock
 _DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
@@ -36,6 +39,16 @@ class Pruned(NamedTuple):
     freed: int
     kept: int
     size: int
+
+
+@dataclass
+class _Entry:
+    """Files that are kept or dropped together: a run with its votes, or a scaffold's files."""
+
+    paths: list[Path] = field(default_factory=list)
+    size: int = 0
+    used: float = 0
+    is_run: bool = False
 
 
 class VoteFile:
@@ -113,32 +126,54 @@ class Store:
         """The votes on a stored run."""
         return VoteFile(self._folder / f"{run.slot}.votes", run.id)
 
-    def prune(self, max_bytes: float, max_age_seconds: float = float("inf")) -> Pruned:
-        """Drops the longest unused runs until the rest fit, and all that are too old."""
-        slots: dict[str, list[tuple[str, os.stat_result]]] = defaultdict(list)
+    def prune(
+        self, max_bytes: float, max_age_seconds: float = math.inf, *, spared_since: float = math.inf
+    ) -> Pruned:
+        """Drops the longest unused runs until the rest fit, and all that are too old.
+
+        Whatever has been used since the time `spared_since` stays, even beyond the limit.
+        """
         now = time.time()
-        for name, entry in walk(self._folder, lambda _: False):
-            with contextlib.suppress(FileNotFoundError):  # another process may be pruning too
-                if not _OWN_FILE.fullmatch(name):
-                    continue
-                if not name.startswith("."):
-                    slots[name.partition(".")[0]].append((entry.path, entry.stat()))
-                elif now - entry.stat().st_mtime > _ABANDONED_SECONDS:
-                    os.unlink(entry)
-        used = {slot: max(status.st_mtime for _, status in files) for slot, files in slots.items()}
         removed = 0
         freed = 0
+        kept = 0
         size = 0
-        for slot in sorted(used, key=used.__getitem__, reverse=True):
-            own = sum(status.st_size for _, status in slots[slot])
-            if size + own <= max_bytes and now - used[slot] <= max_age_seconds:
-                size += own
+        is_full = False
+        # A scaffold's files are touched with each run that needs them, so they outlast those runs.
+        for entry in sorted(self._entries(), key=lambda each: (-each.used, each.is_run)):
+            is_full = is_full or size + entry.size > max_bytes
+            is_spared = entry.used >= spared_since - _CLOCK_SLACK_SECONDS
+            if is_spared or not (is_full or now - entry.used > max_age_seconds):
+                kept += entry.is_run
+                size += entry.size
                 continue
-            removed = removed + 1
-            freed = freed + own
-            for path, _ in slots[slot]:
-                Path(path).unlink(missing_ok=True)
-        return Pruned(removed, freed, len(slots) - removed, size)
+            removed += entry.is_run
+            freed += entry.size
+            for path in entry.paths:
+                path.unlink(missing_ok=True)
+        return Pruned(removed, freed, kept, size)
+
+    def _entries(self) -> list[_Entry]:
+        """What the store holds. Removes the files that a killed process left half written."""
+        entries: dict[str, _Entry] = defaultdict(_Entry)
+        for name, file in walk(self._folder, lambda _: False):
+            if not _OWN_FILE.fullmatch(name):
+                continue
+            with contextlib.suppress(FileNotFoundError):  # another process may be pruning too
+                status = file.stat()
+                stem, _, suffix = name.rpartition(".")
+                if suffix == "partial":
+                    if time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                        os.unlink(file)
+                    continue
+                entry = entries[stem]
+                entry.paths.append(Path(file))
+                entry.size += status.st_size
+                if suffix != "votes":
+                    entry.used = status.st_mtime
+                if suffix == "zip":
+                    entry.is_run = True
+        return list(entries.values())
 
 
 def moved(run: AgentRun, paths: Mapping[str, str]) -> AgentRun:
