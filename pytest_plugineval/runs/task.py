@@ -31,6 +31,12 @@ class Task:
     env: Mapping[str, str] = field(default_factory=dict)
     agent: str | None = None
     """The plugin agent that leads the conversation."""
+    handed_skill: str | None = None
+    """The id of a skill whose text comes with the first message, in an arm that has it."""
+    lists_own_skills: bool = False
+    """Whether Claude Code's own skills compete on every engine, as in a trigger probe."""
+    ends_at_choice: bool = False
+    """The run is a probe, which ends once the model has chosen a skill or set to work alone."""
     user_config: Mapping[str, Any] = field(default_factory=dict)
     """Values for the options that a plugin's manifest declares."""
     helper_model: str | None = None
@@ -39,6 +45,8 @@ class Task:
     """Folders that the agent may read where they lie."""
     inputs: Sequence[Path] = ()
     """Folders to copy into the workspace."""
+    files: Mapping[str, Path | str] = field(default_factory=dict)
+    """By their paths in the workspace, single files to copy there, or their text."""
     scaffold: Path | None = None
     """A script that fills the workspace first."""
     folder: Path | None = None

@@ -9,6 +9,7 @@ from ..graders.base import Grader
 from ..graders.grading import Grading
 from ..parsing.yamlfile import SourceLine
 from ..runs.task import Task
+from ..subject.plugin import Plugin
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,15 @@ class Case:
     preferred_model: str | None = None
     plugin_roots: Sequence[Path] = ()
     """The plugins that it names. With none, it tests the one that it lies in."""
+    plugins: Sequence[Plugin] = ()
+    """The plugins under test, where its format has found and loaded them already."""
     setup_error: str | None = None
     """Why no run of it can start."""
+    is_probe: bool = False
+    """It is decided by the majority of its runs, in one arm unless two versions are compared, and
+    is shown as one pytest item."""
+    may_want_shell: bool = False
+    """Its format cannot say which tools it needs."""
 
     @property
     def location(self) -> Location:
@@ -86,6 +94,14 @@ class Case:
     def ungranted(self) -> list[str]:
         """The built-in tools that it wants, and that only a grant would give."""
         return self.task.grants.ungranted(self.wanted_tools)
+
+    @property
+    def hints(self) -> list[str]:
+        """What may explain a failure, though nothing in the case says so."""
+        grants = self.task.grants
+        if self.may_want_shell and grants.ungranted(["Bash"]) and not grants.lists("Bash"):
+            return ["the agent had no shell; if the skill needs one, pass --eval-allow-tools Bash"]
+        return []
 
     @property
     def needs_sandbox(self) -> bool:
