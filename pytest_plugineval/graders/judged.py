@@ -1,8 +1,9 @@
 """`llm` and `baseline`: a judge's vote on a rubric."""
 
 import base64
+import hashlib
 import json
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
@@ -10,8 +11,9 @@ from ..files import MIB, image_type, inside, read_text, real
 from ..transcript import text_block
 from .base import Verdict
 from .built_in import BuiltInGrader, GraderServices, GraderTraits
-from .evidence import Evidence, FileTarget, NoEvidence, Target
-from .voting import fitted, steps_text, vote
+from .evidence import Evidence, FileTarget, NoEvidence, Target, label
+from .exhibit import Exhibit, exhibit_of, steps_text
+from .voting import pass_or_fail, vote
 
 LARGEST_IMAGE = 5 * MIB * 3 // 4  # the API's limit applies to the base64 text
 
@@ -47,6 +49,7 @@ class Llm(Judged):
         focus = self.focus
         kind = _KINDS[focus] if isinstance(focus, str) else f"the file {focus.path}"
         opening = f"{self.rubric}The evidence is {kind}."
+        rubric = [self.type, self.criteria, label(focus)]
         if isinstance(focus, FileTarget):
             data = run.file(focus.path)
             media = image_type(data)
@@ -58,15 +61,14 @@ class Llm(Judged):
                     "type": "image",
                     "source": source | {"data": base64.b64encode(data).decode()},
                 }
-                return await vote(
-                    services.judge, [text_block(opening), image], f"({media}: {focus.path})"
-                )
+                exhibit = Exhibit(f"({media}: {focus.path})", hashlib.sha256(data).hexdigest())
+                question = pass_or_fail([text_block(opening), image], rubric, exhibit)
+                return await vote(services.judge, question, exhibit.text)
             if data.startswith(b"%PDF-") or b"\0" in data:
                 raise NoEvidence(f"{focus.path} is neither text nor an image, so it was not judged")
-        text = steps_text(run.transcript.lines) if focus == "trace" else fitted(run.text(focus))
-        return await vote(
-            services.judge, f"{opening}\n\n<evidence>\n{text or '(empty)'}\n</evidence>", text
-        )
+        exhibit = exhibit_of(run, focus)
+        content = f"{opening}\n\n<evidence>\n{exhibit.text or '(empty)'}\n</evidence>"
+        return await vote(services.judge, pass_or_fail(content, rubric, exhibit), exhibit.text)
 
 
 class Baseline(Judged):
@@ -75,7 +77,7 @@ class Baseline(Judged):
     type: Literal["baseline"] = "baseline"
     baseline_file: str
 
-    _recorded: str = ""
+    _recorded: list[Any] = []
 
     @model_validator(mode="after")
     def _read(self, info: ValidationInfo) -> Self:
@@ -91,13 +93,15 @@ class Baseline(Judged):
                 raise ValueError(f"{path}:{number} is not JSON; write one object a line") from None
         if not lines:
             raise ValueError(f"{path} is empty; copy a run's trace into it")
-        self._recorded = steps_text(lines)
+        self._recorded = lines
         return self
 
     async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
-        return await vote(
-            services.judge,
+        exhibit = exhibit_of(run, "trace")
+        content = (
             f"{self.rubric}By this rubric, is the new run as good as the recorded one, or better?"
-            f"\n\n<recorded>\n{self._recorded}\n</recorded>"
-            f"\n\n<new>\n{steps_text(run.transcript.lines)}\n</new>",
+            f"\n\n<recorded>\n{steps_text(self._recorded)}\n</recorded>"
+            f"\n\n<new>\n{exhibit.text}\n</new>"
         )
+        rubric = [self.type, self.criteria, self._recorded]
+        return await vote(services.judge, pass_or_fail(content, rubric, exhibit))

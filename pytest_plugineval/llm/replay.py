@@ -1,9 +1,10 @@
 """`replies.yaml`: a model's replies, recorded from a live run or written by an author."""
 
 import hashlib
+import itertools
 import re
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..text import Json, compact, map_strings
 from ..transcript import text_block, text_of
 
 REPLIES_NAME = "replies.yaml"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAIN = "main"
 
 _RUN_KEY = re.compile(r"(with|without)(-[1-9]\d*)?")
@@ -73,7 +74,7 @@ class Replies:
         self.path = path
         data = read_yaml(path, 100 * MIB)
         self._data = data
-        if data.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+        if data.get("version", FORMAT_VERSION) not in range(1, FORMAT_VERSION + 1):
             raise data.places["version"].error("a later release wrote this; upgrade to read it")
         self.runs: dict[str, list[Reply]] = {}
         for key in data.without("version", "recorded"):
@@ -88,6 +89,11 @@ class Replies:
             item = Map(self._data.places[key])
             item.put("text", self._data.typed[key][index], item.place)
         return validate(Reply, item)
+
+    @property
+    def is_recording(self) -> bool:
+        """Whether it began as a recording, edited or not."""
+        return "recorded" in self._data
 
     @property
     def is_untouched_recording(self) -> bool:
@@ -109,11 +115,14 @@ class Playback:
     """One run's replies, handed out in order to each speaker."""
 
     def __init__(self, replies: Replies, arm: str, run: int, paths: Placeholders) -> None:
+        self.path = replies.path
+        self.is_recording = replies.is_recording
+        self.own_replies = replies.of_run(arm, run)
         self._replies = replies
         self._paths = paths
         self._played = 0
         self._queues: dict[str, deque[Reply]] = defaultdict(deque)
-        for reply in replies.of_run(arm, run):
+        for reply in self.own_replies:
             self._queues[reply.speaker].append(reply)
 
     def next(self, speaker: str, model: str) -> Json:
@@ -121,7 +130,7 @@ class Playback:
         if not self._queues[speaker]:
             whose = "" if speaker == MAIN else f" marked `for: {speaker}`"
             cure = "add one, or record again with --eval-record"
-            raise SetupError(f"{self._replies.path} ran out of replies{whose}; {cure}")
+            raise SetupError(f"{self.path} ran out of replies{whose}; {cure}")
         reply = self._queues[speaker].popleft()
         self._played += 1
         content = [text_block(reply.text)] if reply.text else []
@@ -143,11 +152,14 @@ class Playback:
             "usage": {},
         }
 
-    def vote(self, speaker: str) -> str | None:
-        """This run's vote or, failing that, any run's on the same rubric and evidence."""
-        others = (r for run in self._replies.runs.values() for r in run if r.speaker == speaker)
-        reply = self._queues[speaker][0] if self._queues[speaker] else next(others, None)
-        return self._paths.fill(reply.text) if reply else None
+    @property
+    def all_replies(self) -> Iterator[Reply]:
+        """This run's, and then every run's."""
+        return itertools.chain(self.own_replies, *self._replies.runs.values())
+
+    def text_of(self, reply: Reply) -> str:
+        """A saved reply's text, with this run's paths."""
+        return str(self._paths.fill(reply.text))
 
 
 def to_reply(message: Json, speaker: str, paths: Placeholders) -> Reply:

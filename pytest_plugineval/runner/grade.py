@@ -13,8 +13,10 @@ from ..graders.built_in import BuiltInGrader, GraderServices, traits_of
 from ..graders.evidence import Evidence, NoEvidence
 from ..graders.grading import Grading
 from ..graders.voting import settled
-from ..llm.judge import Judge, JudgeSkipped, NotJudged
+from ..llm.answers import NoAnswer
+from ..llm.judge import Judge, JudgeSkipped
 from ..llm.models import judge_model
+from ..llm.recorded_votes import EvidenceChanged, NotJudged
 from ..processes.pool import WorkerFailed
 from ..processes.threads import in_own_thread
 from ..results.document import GraderResult
@@ -99,7 +101,7 @@ def _services(
     def services_for(grader: Grader) -> GraderServices:
         model = judge_model(judge_names.get(grader.name), resources.settings.environ)
         return GraderServices(
-            judge=Judge(attempt.client, model, votes, may_spend),
+            judge=Judge(attempt.client, model, votes, may_spend, run.transcript.warn),
             javascript=resources.javascript,
             python=resources.python,
             workspace=attempt.workspace,
@@ -121,9 +123,13 @@ async def _result(
     except JudgeSkipped:
         verdict = Verdict(0, SKIPPED)
         is_skipped = True
-    except NotJudged:
+    except NotJudged as lack:
+        if lack.args:
+            services.judge.warn(str(lack))
         verdict = Verdict(0, NOT_JUDGED)
         not_judged = True
+    except (NoAnswer, EvidenceChanged) as error:
+        raise type(error)(f"the grader `{grader.name}` has no verdict: {error}") from None
     except (GraderError, WorkerFailed) as error:
         raise _broke(grader, grading, str(error)) from None
     except (RunLost, RunSkipped):

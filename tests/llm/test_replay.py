@@ -1,5 +1,6 @@
 """Recording, replaying and written replies, and the example plugin."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -73,7 +74,7 @@ def test_hooks_and_tools_really_run_on_written_replies(project):
         ({"with": [call("Glob", pattern="*")]}, "ran out of replies"),
         ({"without": ["x"]}, "no replies for the with-arm"),
         ("with:\n  - txet: x\n", "replies.yaml:2: unknown key `txet`"),
-        ("version: 2\n", "a later release wrote this"),
+        ("version: 3\n", "a later release wrote this"),
     ],
 )
 def test_missing_or_mistaken_replies_are_an_error_of_the_run(project, replies, message):
@@ -90,6 +91,7 @@ def test_a_judge_with_no_vote_on_this_rubric_is_left_out(project):
     changed = JUDGED | {"criteria": "RUBRIC, changed", "weight": 9}
     project.case(graders=[WORD, changed])
     run = project.one(replay=True)
+    assert not run.error
     assert (run.score, run.graders[1].not_judged, run.graders[1].scored) == (1, True, False)
     project.case(graders=[changed])
     result = project.evaluate("--eval-replay", "--eval-ablation=none")
@@ -161,3 +163,76 @@ def test_recording_one_arm_keeps_the_other(project):
         "without-1",
         "without-2",
     ]
+
+
+def signing_hook(project, command):
+    hook = {"matcher": "Write", "hooks": [{"type": "command", "command": command}]}
+    project.write({"hooks/hooks.json": {"hooks": {"PostToolUse": [hook]}}})
+
+
+def record_a_note(project, grader):
+    """A hook signs the note, and the agent reads it back."""
+    signing_hook(project, "echo Signed >> a.txt")
+    project.case(graders=[WROTE, grader], allowed_tools=["Read"])
+    note = call("Write", file_path="<<cwd>>/a.txt", content="Hello\n")
+    turns = [note, call("Read", file_path="<<cwd>>/a.txt"), "Done."]
+    project.script({"has": ["RUBRIC"], "cycle": ['{"score": 1}\nPASS']}, {"turns": turns})
+    assert project.one(record=True, allow_tools="Write").passed
+
+
+NOTE = {"source": "file", "path": "a.txt"}
+SCORES_NOTE = {"promptExtension": "RUBRIC to score", "target": NOTE}
+
+
+@pytest.mark.parametrize(
+    "grader",
+    [
+        JUDGED | {"focus": NOTE},
+        JUDGED | {"focus": "trace"},
+        {"name": "judged", "type": "llm-judge", "config": SCORES_NOTE},
+    ],
+    ids=["file", "trace", "llm-judge"],
+)
+def test_a_vote_whose_evidence_has_changed_is_red_at_any_threshold(project, grader):
+    record_a_note(project, grader)
+    signing_hook(project, "echo Signed > a.txt")
+    document = project.run(replay=True, allow_tools="Write", ablation="none", threshold=0)
+    assert document.outcome == "failed"
+    assert "record again with --eval-record" in document.cases[0].arms["with"][0].error
+
+
+def test_a_vote_outlasts_a_change_in_how_the_judge_is_asked(project, monkeypatch):
+    record_a_note(project, JUDGED | {"focus": "trace"})
+    monkeypatch.setattr("pytest_plugineval.graders.voting.SYSTEM", "Other words.")
+    run = project.one(replay=True, allow_tools="Write")
+    assert run.graders[1].judge_votes == [True, True]
+
+
+def test_a_vote_outlasts_another_releases_wording_of_tool_results(project):
+    record_a_note(project, JUDGED | {"focus": "trace"})
+    path = project.root / "evals/main/replies.yaml"
+    path.write_text(re.sub(r"text=\w+\s+release=\w+", "text=0a release=0b", path.read_text()))
+    document = project.run(replay=True, allow_tools="Write", ablation="none", runs=1)
+    assert document.cases[0].arms["with"][0].graders[1].judge_votes == [True, True]
+    assert any("another release recorded" in warning for warning in document.warnings)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("text: ZORB", "text: ZORB!"), ("    PASS", "    I'll pass on this.")]
+)
+def test_a_version_1_vote_that_cannot_serve_is_unjudged_with_a_warning(project, old, new):
+    project.case(graders=[WORD, JUDGED])
+    recording = (Path(__file__).parents[1] / "formats/v1/replies.yaml").read_text()
+    project.write({"evals/main/replies.yaml": recording.replace(old, new)})
+    document = project.run(replay=True, allow_tools="Write", ablation="none", runs=1)
+    assert document.outcome == "passed"
+    assert document.cases[0].arms["with"][0].graders[1].not_judged
+    assert any("version 1" in warning for warning in document.warnings)
+
+
+def test_a_recorded_reply_with_no_verdict_gives_way_to_the_one_that_followed(project):
+    project.case(graders=[JUDGED])
+    cut = {"text": "FAIL", "stop_reason": "max_tokens"}
+    project.script({"has": ["RUBRIC"], "cycle": [cut, "PASS", "PASS"]}, {"turns": ["x"]})
+    project.one(record=True)
+    assert project.one(replay=True).graders[0].judge_votes == [True, True]

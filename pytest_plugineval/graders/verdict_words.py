@@ -1,0 +1,148 @@
+"""Reads the verdict in a judge's reply. In doubt it finds none, and the judge is asked again."""
+
+import json
+import re
+
+from ..text import Json
+
+_LONGEST = 40_000  # characters at each end of a reply, which bounds the patterns' work
+
+_THINKING = re.compile(r"<(think|thinking|scratchpad)>.*?</\1>", re.DOTALL | re.IGNORECASE)
+_OPENING_VERDICT_TAG = re.compile(r"<(verdict|answer|result|grade)>", re.IGNORECASE)
+_TAG = re.compile(r"</?\w+>")
+_EMPHASIS = re.compile(r"[*_`~#\"\u201c\u201d\[\]{}]|\\(boxed|text(bf)?)|\$")
+_NOT_LETTERS = re.compile(r"[\W_]+")
+_WHOLE_WORDS = {"PASS": True, "PASSED": True, "PASSES": True}
+_WHOLE_WORDS |= {"FAIL": False, "FAILED": False, "FAILS": False}
+_WHOLE_WORDS |= {"NOTPASS": False, "NOTAPASS": False, "NOPASS": False, "DOESNOTPASS": False}
+
+_WORD = r"(?P<negated>not (?:a )?)?(?P<word>pass(?:ed|es)?|fail(?:ed|s)?)"
+# What may follow a verdict: the end of its clause or its reason, and not "on this one".
+_ENDS = r"(?=\s*(?:$|[^\w\s?/|'-]|-+\s|-+$)|\s+(?:because|since|as|overall|here)\b)"
+_ALTERNATIVE = r"(?!\W*(?:or|if|unless|when|whenever|provided|otherwise)\b)"
+_STATED = rf"{_WORD}\b{_ALTERNATIVE}{_ENDS}"
+_SYMBOLS = r"[^\w\n]{0,8}"
+_LABELS = "verdict|grade|result|answer|decision|judge?ment|vote|conclusion|outcome|rating"
+_LABELS += "|assessment|evaluation|determination|status|score|overall|final"
+_QUALIFIERS = r"(?:(?:my|the|our|final|overall|corrected|revised|grading|rubric) ){0,3}"
+_ADVERBS = r"(?:(?:therefore|thus|clearly|overall|still|also|then|so|clear|definite) )?"
+_SUBJECT = (
+    r"(?:it|this|that|(?:the|this) (?:agent's |new |final ){0,2}"
+    r"(?:reply|response|answer|message|work|output|run|evidence|submission|file|agent|result))"
+)
+_CLAUSE_START = r"(?:^|[.!;:,\u2014\u2013] ?| - |\b(?:so|therefore|thus|hence|overall|but) )"
+
+_OWN_LABEL = re.compile(
+    rf"(?:^{_SYMBOLS}|[.!,] ?){_QUALIFIERS}(?:verdict|final \w+|overall(?: \w+)?)"
+    rf"(?: is)?{_SYMBOLS}(?:an? )?{_STATED}",
+    re.IGNORECASE,
+)
+_LABELLED = re.compile(
+    rf"(?:^{_SYMBOLS}|[.!,] ?){_QUALIFIERS}(?:{_LABELS}) ?[:=\u2014\u2013-]{_SYMBOLS}{_STATED}",
+    re.IGNORECASE,
+)
+_PROSE = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"\b(?:verdict|grade|decision|judge?ment|vote|my answer) (?:here )?"
+        rf"(?:is|must be|would be|has to be):? {_ADVERBS}(?:an? )?{_ADVERBS}{_STATED}",
+        rf"{_CLAUSE_START}{_SUBJECT}(?: is|'s| earns| gets| counts as| deserves) {_ADVERBS}"
+        rf"(?:an? )?{_ADVERBS}{_STATED}",
+        rf"\bI(?: would| will|'d|'ll| must)? (?:(?:rate|grade|mark|score|judge|give) {_SUBJECT}"
+        rf"(?: as)?|vote|say) (?:an? )?{_STATED}",
+        rf"{_CLAUSE_START}{_SUBJECT} {_ADVERBS}"
+        r"(?:(?P<negated>(?:does|did|would|can|could|will) ?not |(?:does|did|ca|wo)n't )"
+        r"|(?=passes|fails))(?P<word>pass(?:es)?|fails?)"
+        rf"(?: (?:the|this) (?:rubric|criteri\w+))?\b{_ALTERNATIVE}{_ENDS}",
+    )
+]
+# In capitals, the word is a verdict wherever it opens a line or closes one as a clause of its own.
+_CAPITALS = r"(?P<negated>NOT )?(?P<word>PASS|FAIL)"
+_OPENS = re.compile(rf"^{_SYMBOLS}{_CAPITALS}\b(?i:{_ALTERNATIVE}){_ENDS}")
+_OPENS_REPLY = re.compile(rf"^{_SYMBOLS}{_WORD}(?:[.:]| ?[\u2014\u2013]| -) ", re.IGNORECASE)
+_CLOSES = re.compile(
+    r"(?:[.!)]\s|[\u2014\u2013\u2192]|\s-+>?|=>|\b(?i:so|therefore|thus|hence)[,:]? (?:an? )?)"
+    rf"{_SYMBOLS}{_CAPITALS}[^\w?]{{0,4}}$"
+)
+_LIST_ITEM = re.compile(r"\s*(?:[-*+\u2022|>]\s|\d+[.)]\s)")
+_UNDECIDED = re.compile(
+    r"\b(?:can ?not|can't|unable to|won't|will not|not able to|impossible to|decline to) "
+    r"(?:\w+ ){0,2}?(?:say|tell|determine|decide|judge|grade|evaluate|assess|give)\b",
+    re.IGNORECASE,
+)
+
+
+def read_vote(reply: str) -> bool | None:
+    """True for PASS, False for FAIL, and None for a reply that states neither plainly."""
+    if len(reply) > 2 * _LONGEST:
+        reply = f"{reply[:_LONGEST]}\n{reply[-_LONGEST:]}"
+    raw_lines = [line for line in _THINKING.sub("", reply).splitlines() if line.strip()]
+    if not raw_lines:
+        return None
+    lines = [_plain(line) for line in raw_lines]
+    # The judge was asked to end with its verdict, so the last that stands out decides.
+    for index in reversed(range(len(lines))):
+        verdict = _standing_out(raw_lines[index], lines[index])
+        if verdict is not None:
+            later = _marked(_unlisted(raw_lines[index + 1 :]))
+            return None if (not verdict) in later else verdict
+    unlisted = _unlisted(raw_lines)
+    stated = _marked(unlisted) + _verdicts(_OPENS_REPLY, unlisted[:1])
+    stated = stated or [each for pattern in _PROSE for each in _verdicts(pattern, unlisted)]
+    if len(set(stated)) != 1 or _UNDECIDED.search(lines[-1]):
+        return None
+    return stated[0]
+
+
+def json_objects(reply: str) -> list[Json]:
+    """The JSON objects in a reply, whatever prose and fences stand around them."""
+    decoder = json.JSONDecoder(strict=False)  # models write raw line breaks inside strings
+    found = []
+    end = 0
+    for opening in re.finditer(r'\{\s*"', reply):
+        if opening.start() < end:
+            continue
+        try:
+            value, end = decoder.raw_decode(reply, opening.start())
+        except ValueError:
+            continue
+        except RecursionError:
+            break
+        found.append(value)
+    return found
+
+
+def _plain(line: str) -> str:
+    line = _TAG.sub(" ", _OPENING_VERDICT_TAG.sub(". Verdict: ", line))
+    return " ".join(_EMPHASIS.sub("", line).replace("\u2019", "'").split())
+
+
+def _standing_out(raw_line: str, line: str) -> bool | None:
+    """The verdict of a line that holds nothing else, or that calls it the verdict."""
+    word = _WHOLE_WORDS.get(_NOT_LETTERS.sub("", _TAG.sub("", raw_line)).upper())
+    if word is not None and not line.endswith("?"):
+        return word
+    labelled = _verdicts(_OWN_LABEL, [line])
+    return labelled[-1] if labelled else None
+
+
+def _unlisted(raw_lines: list[str]) -> list[str]:
+    """A verdict in a list is on one criterion, and one in a quotation is not the judge's."""
+    return [_plain(line) for line in raw_lines if not _LIST_ITEM.match(line)]
+
+
+def _marked(lines: list[str]) -> list[bool]:
+    """The verdicts that a label or capitals mark within longer lines."""
+    return [each for pattern in (_LABELLED, _OPENS, _CLOSES) for each in _verdicts(pattern, lines)]
+
+
+def _verdicts(pattern: re.Pattern[str], lines: list[str]) -> list[bool]:
+    verdicts = []
+    for line in lines:
+        for found in pattern.finditer(line):
+            passes = found["word"].lower().startswith("pass")
+            if not found["negated"]:
+                verdicts.append(passes)
+            elif passes:  # "does not fail" is not yet a PASS
+                verdicts.append(False)
+    return verdicts
