@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from .errors import FileError
+from .jsontext import OddJson, parse_written
 
 MIB = 1024 * 1024
 LEAST_FREE = 5 * MIB
@@ -48,7 +49,7 @@ def pasting_slip(text: str, line: int) -> str | None:
 def read_json(path: Path, limit: int = 10 * MIB) -> Any:
     """Raises FileError, with the cure for the usual slips."""
     try:
-        return json.loads(read_text(path, limit))
+        return parse_written(read_text(path, limit))
     except json.JSONDecodeError as error:
         cure = pasting_slip(error.doc, error.lineno) or "check quotes, commas and brackets"
         before = error.doc[: error.pos].rstrip()
@@ -62,8 +63,8 @@ def read_json(path: Path, limit: int = 10 * MIB) -> Any:
         raise FileError(
             path, error.lineno, f"this is not valid JSON ({error.msg}); {cure}"
         ) from None
-    except RecursionError:
-        raise FileError(path, 1, "this JSON is nested too deeply; flatten it") from None
+    except OddJson as error:
+        raise FileError(path, error.line, str(error)) from None
 
 
 @contextlib.contextmanager

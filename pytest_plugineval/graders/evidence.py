@@ -1,6 +1,5 @@
 """What a grader can look at."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +8,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from ..files import MIB, image_type, inside, real
+from ..jsontext import parse_received
 from ..parsing.validation import Form
 from ..text import compact
 from ..transcript import Transcript
 from .run import Run
 
 LARGEST_FILE = 10 * MIB
+LARGEST_IMAGE = 100 * MIB  # it is shrunk before a judge sees it
 
 _SOURCES = ("last_message", "trace", "files", "mock_calls")
 _FENCE = re.compile(r"^[ \t]*```.*$", re.MULTILINE)
@@ -82,9 +83,11 @@ class Evidence(Run):
             raise NoEvidence(f"{name} leads out of the workspace")
         if not path.is_file():
             raise NoEvidence(f"there is no file {name} in the workspace")
-        if path.stat().st_size > LARGEST_FILE:
-            raise NoEvidence(f"{name} is over the limit of 10 MB")
         try:
+            with path.open("rb") as file:
+                limit = LARGEST_IMAGE if image_type(file.read(16)) else LARGEST_FILE
+            if path.stat().st_size > limit:
+                raise NoEvidence(f"{name} is over the limit of {limit // MIB} MB")
             return path.read_bytes()
         except PermissionError:
             raise NoEvidence(f"{name} may not be read") from None
@@ -99,7 +102,7 @@ def json_or_text(text: str) -> Any:
     parts = _FENCE.split(text)
     for candidate in (text, *(parts[1:2] if len(parts) == 3 else ())):
         try:
-            return json.loads(candidate, parse_constant=int)  # refuses NaN, as JSON does
-        except (ValueError, RecursionError):
+            return parse_received(candidate)
+        except ValueError:
             continue
     return text

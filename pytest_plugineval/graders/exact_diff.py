@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
+from ..jsontext import MAX_DIGITS
 from ..parsing.validation import Texts
 from ..text import compact, one_line
 from .base import Verdict
@@ -17,7 +18,7 @@ from .evidence import Evidence
 ANY = "__any__"
 MOST_LISTED = 50
 
-_PATH = re.compile(r"([^.\[\]]+|\[\d*\])(\.[^.\[\]]+|\[\d*\])*")
+_PATH = re.compile(r"([^.\[\]]+|\[\d{0,9}\])(\.[^.\[\]]+|\[\d{0,9}\])*")
 _STEP = re.compile(r"\[(\d*)\]|([^.\[\]]+)")
 _NUMERIC = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 
@@ -96,7 +97,7 @@ class ExactDiff(Evaluator):
 
 def _number(value: Any) -> float:
     """Whole numbers stay whole, so that long ids are compared exactly."""
-    if isinstance(value, str) and len(value) < 400 and _NUMERIC.fullmatch(value):
+    if isinstance(value, str) and len(value) <= MAX_DIGITS and _NUMERIC.fullmatch(value):
         return int(value) if value.strip().lstrip("+-").isdigit() else float(value)
     return value if type(value) in (int, float) else float(math.nan)
 

@@ -1,21 +1,20 @@
 """`llm` and `baseline`: a judge's vote on a rubric."""
 
-import base64
 import hashlib
-import json
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
 from ..files import MIB, image_type, inside, read_text, real
+from ..jsontext import OddJson, parse_written
+from ..media import MediaError, image_block
+from ..processes.threads import in_thread
 from ..transcript import text_block
 from .base import Verdict
 from .built_in import BuiltInGrader, GraderServices, GraderTraits
 from .evidence import Evidence, FileTarget, NoEvidence, Target, label
 from .exhibit import Exhibit, exhibit_of, steps_text
 from .voting import pass_or_fail, vote
-
-LARGEST_IMAGE = 5 * MIB * 3 // 4  # the API's limit applies to the base64 text
 
 _KINDS = {
     "last_message": "the agent's final message",
@@ -54,13 +53,10 @@ class Llm(Judged):
             data = run.file(focus.path)
             media = image_type(data)
             if media:
-                if len(data) > LARGEST_IMAGE:
-                    raise NoEvidence(f"{focus.path} is over the 3.75 MB that a judge can be shown")
-                source = {"type": "base64", "media_type": media}
-                image = {
-                    "type": "image",
-                    "source": source | {"data": base64.b64encode(data).decode()},
-                }
+                try:
+                    image = await in_thread(image_block, data)
+                except MediaError as error:
+                    raise NoEvidence(f"{focus.path} {error}") from None
                 exhibit = Exhibit(f"({media}: {focus.path})", hashlib.sha256(data).hexdigest())
                 question = pass_or_fail([text_block(opening), image], rubric, exhibit)
                 return await vote(services.judge, question, exhibit.text)
@@ -88,8 +84,10 @@ class Baseline(Judged):
         lines = []
         for number, line in enumerate(read_text(path, 10 * MIB).split("\n"), 1):
             try:
-                lines += [json.loads(line)] if line.strip() else []
-            except (ValueError, RecursionError):
+                lines += [parse_written(line)] if line.strip() else []
+            except OddJson as error:
+                raise ValueError(f"{path}:{number}: {error}") from None
+            except ValueError:
                 raise ValueError(f"{path}:{number} is not JSON; write one object a line") from None
         if not lines:
             raise ValueError(f"{path} is empty; copy a run's trace into it")

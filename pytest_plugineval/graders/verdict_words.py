@@ -3,6 +3,7 @@
 import json
 import re
 
+from ..jsontext import is_ordinary
 from ..text import Json
 
 _LONGEST = 40_000  # characters at each end of a reply, which bounds the patterns' work
@@ -104,11 +105,12 @@ def json_objects(reply: str) -> list[Json]:
             continue
         try:
             value, end = decoder.raw_decode(reply, opening.start())
+            if is_ordinary(value):
+                found.append(value)
         except ValueError:
             continue
         except RecursionError:
             break
-        found.append(value)
     return found
 
 

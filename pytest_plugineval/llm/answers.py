@@ -5,13 +5,11 @@ from typing import TypeVar
 
 from ..errors import ApiError
 from ..text import Json, one_line
-from ..transcript import text_of
+from ..transcript import UNFINISHED, text_of
 
 T = TypeVar("T")
 
 TRIES = 2
-
-_CUT_OFF = ("max_tokens", "model_context_window_exceeded", "pause_turn")
 
 
 class NoAnswer(ApiError):
@@ -20,7 +18,7 @@ class NoAnswer(ApiError):
 
 def is_finished(stop_reason: str | None) -> bool:
     """Whether a reply was neither refused nor cut off."""
-    return stop_reason != "refusal" and stop_reason not in _CUT_OFF
+    return stop_reason != "refusal" and stop_reason not in UNFINISHED
 
 
 async def answer(
@@ -47,7 +45,7 @@ def _flaw(message: Json, text: str) -> str:
     if message["stop_reason"] == "refusal":
         category = (message.get("stop_details") or {}).get("category") or "not given"
         return f"it refused (category: {one_line(str(category), 60)})"
-    if message["stop_reason"] in _CUT_OFF:
+    if message["stop_reason"] in UNFINISHED:
         return f"its reply was cut off ({message['stop_reason']})"
     if not text.strip():
         return "its reply was empty"

@@ -17,6 +17,7 @@ from ..llm.answers import NoAnswer
 from ..llm.judge import Judge, JudgeSkipped
 from ..llm.models import judge_model
 from ..llm.recorded_votes import EvidenceChanged, NotJudged
+from ..llm.steady_cost import steady_cost
 from ..processes.pool import WorkerFailed
 from ..processes.threads import in_own_thread
 from ..results.document import GraderResult
@@ -70,7 +71,7 @@ async def grade(
 
 
 def _evidence(attempt: Attempt, run: AgentRun, grading: Grading) -> Evidence:
-    transcript = run.transcript
+    transcript = run.transcript.for_graders()
     return Evidence(
         last_message=transcript.last_message,
         tool_calls=transcript.tool_calls,
@@ -80,7 +81,7 @@ def _evidence(attempt: Attempt, run: AgentRun, grading: Grading) -> Evidence:
         arm=attempt.id.arm,
         turns=transcript.turns,
         tokens=run.tokens.total,
-        cost_usd=run.cost_usd,
+        cost_usd=steady_cost(run.cost_usd, run.lines),
         expected=grading.expected,
         transcript=transcript,
         case_folder=real(grading.folder) if grading.folder else None,
