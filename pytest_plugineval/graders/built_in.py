@@ -1,7 +1,7 @@
 """What the built-in grader types have beyond the public interface: traits and services."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..llm.judge import Judge
 from ..processes.javascript import JavaScript
@@ -23,6 +23,8 @@ class GraderTraits:
     """The option that a Markdown file's body supplies."""
     judge_calls: int = 0
     """The fewest that one grading makes."""
+    shares_requests: bool = False
+    """Whether a run's graders of this type are judged together, so that the calls count once."""
     needs_expected: bool = False
     needs_sandbox: bool = False
     may_change_workspace: bool = False
@@ -41,6 +43,8 @@ class GraderServices:
     workspace: Workspace
     cpu_slots: CpuSlots
     """Not the agents', whose commands a slow grader would hold up."""
+    shared: dict[object, Any]
+    """One for each run, where graders keep work that they share."""
 
 
 class BuiltInGrader(Grader):

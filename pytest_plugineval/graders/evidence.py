@@ -1,6 +1,7 @@
 """What a grader can look at."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -60,6 +61,8 @@ class Evidence(Run):
     case_folder: Path | None
     meta: Any
     """The contents of the example's meta.json, or None."""
+    changed: Sequence[str] = ()
+    """The files that were there before the run and that the agent changed."""
 
     def text(self, target: Target) -> str:
         """Raises NoEvidence when the target is missing or is not text."""

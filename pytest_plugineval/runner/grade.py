@@ -5,6 +5,7 @@ import inspect
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 from ..errors import GraderError, RunLost, RunSkipped
 from ..files import real
@@ -86,6 +87,7 @@ def _evidence(attempt: Attempt, run: AgentRun, grading: Grading) -> Evidence:
         transcript=transcript,
         case_folder=real(grading.folder) if grading.folder else None,
         meta=grading.meta,
+        changed=run.changed,
     )
 
 
@@ -98,6 +100,7 @@ def _services(
     judge_names = grading.judge_names(resources.settings)
     # The ceiling is checked once, when the first of this run's judges has to be paid.
     may_spend = cache(lambda: asyncio.ensure_future(attempt.may_judge()))
+    shared: dict[object, Any] = {}
 
     def services_for(grader: Grader) -> GraderServices:
         model = judge_model(judge_names.get(grader.name), resources.settings.environ)
@@ -107,6 +110,7 @@ def _services(
             python=resources.python,
             workspace=attempt.workspace,
             cpu_slots=resources.grader_slots,
+            shared=shared,
         )
 
     return services_for
