@@ -53,6 +53,8 @@ class Task:
     """Where the task is defined. Recordings and stored runs name it `<<case>>`."""
     replies_file: Path | None = None
     """What a replay plays back."""
+    identity: str | None = None
+    """Names the task whichever folder the pass is aimed at, in any checkout. By default, `name`."""
     family: str | None = None
     """Tasks of one family, such as a dataset's examples, are expected to cost alike."""
 

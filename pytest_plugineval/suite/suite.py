@@ -7,6 +7,7 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from .case import BrokenCase, Case, Location
 from .discovery import SuiteTarget, discover, find_target
 from .filters import CaseFilter
 from .formats.native import NativeReader
+from .identity import Identities
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +41,9 @@ class Suite:
         self.targets = [find_target(name, settings) for name in named]
         self.root = Path(os.path.commonpath([target.root for target in self.targets]))
         self.cases: list[PlannedCase | BrokenCase] = []
+        self.unchanged: list[str] = []
+        """The names of the cases that were left out because nothing in them has changed."""
+        self._identities = Identities()
         self._scratch = contextlib.ExitStack()
         self._locations: set[Location] = set()
         self._files: set[Path] = set()
@@ -127,6 +132,7 @@ class Suite:
     def _planned(self, case: Case | BrokenCase, target: SuiteTarget) -> PlannedCase | BrokenCase:
         if isinstance(case, BrokenCase):
             return case
+        case = replace(case, task=replace(case.task, identity=self._identities.of(case)))
         try:
             return self._planner.plan(case, self.key(case), target.is_installed)
         except FileError as error:
