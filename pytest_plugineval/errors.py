@@ -37,13 +37,30 @@ class SetupError(RunLost):
 
 
 class ApiError(RunLost):
-    """A request failed for good."""
+    """A request failed for good. If the API refused it, `status` and `detail` are its answer."""
 
     kind = "api"
 
+    def __init__(self, message: str, status: int | None = None, detail: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.detail = detail
+
 
 class Rejected(ApiError):
-    """The API refused the credentials before it had answered anything."""
+    """The API will answer nothing on this account: a bad key, no credit, or a spend limit."""
+
+
+class BadRequest(ApiError):
+    """The API does not take something in the request. Another request may pass."""
+
+
+class ContextFull(BadRequest):
+    """The request is larger than the model takes. A shorter one may pass."""
+
+
+class UnknownModel(ApiError):
+    """The API does not serve the model that the request names."""
 
 
 class GraderError(RunLost):

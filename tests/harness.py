@@ -91,6 +91,8 @@ class Project:
         """Rules for fake_api.py. Forgets the requests so far."""
         self.api.rules = list(rules)
         self.api.requests.clear()
+        self.api.heads.clear()
+        self.api.faults.clear()
         self.api.stats.clear()
 
     def says(self, *turns):

@@ -2,10 +2,12 @@
 
 NAME.yaml holds the plugin's `files`, the scripted `model` and the `options`; NAME.json holds the
 verdicts. Where a scenario has `differs`, that says why this project answers otherwise on purpose,
-and NAME.json holds this project's answer.
+and NAME.json holds this project's answer. `max_requests` bounds what may be sent. Under
+`api: strict` only Claude's models are served, and a run may meet a refusal if it recovers.
 """
 
 import json
+import math
 import shutil
 from pathlib import Path
 from statistics import fmean
@@ -66,10 +68,13 @@ def test_scenario(project, path):
     project.write({k: v for k, v in (MANIFEST | scenario["files"]).items() if v is not None})
     project.script(*scenario.get("model", []))
     project.api.usage = scenario.get("usage")
+    is_strict = scenario.get("api") == "strict"
+    project.api.is_gateway = not is_strict
     project.env |= scenario.get("env", {})
     try:
         found = verdicts(project.run(**options).model_dump())
     except UsageError:
         found = {"exit": 1}
     assert found == json.loads(path.with_suffix(".json").read_text())
-    assert not project.api.stats["malformed"]
+    assert is_strict or not project.api.faults
+    assert len(project.api.requests) <= scenario.get("max_requests", math.inf)

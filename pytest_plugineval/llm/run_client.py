@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..clock import Clock
 from ..text import Json, compact
-from ..transcript import text_of
+from .answers import answer
 from .client import AttemptFailed, Client
 from .meter import Meter, Purpose
 from .replay import MAIN, Placeholders, Playback, Reply, to_reply
@@ -29,6 +29,14 @@ class RunClient:
     on_retry: Callable[[AttemptFailed], None]
     recording: list[Reply] | None = None
 
+    @property
+    def is_replay(self) -> bool:
+        return isinstance(self.source, Playback)
+
+    def is_next(self, speaker: str, instead_of: str) -> bool:
+        """Whether this is a replay in which `speaker` has a reply before the other's next."""
+        return isinstance(self.source, Playback) and self.source.is_next(speaker, instead_of)
+
     async def converse(
         self, request: Json, speaker: str = MAIN, purpose: Purpose = "agent"
     ) -> Json:
@@ -39,10 +47,12 @@ class RunClient:
         return message
 
     async def ask(self, speaker: str, model: str, system: str, content: str) -> str:
-        """One question with no tools, for a mock, a hook or a tool."""
+        """One question with no tools, for a mock, a hook or a tool. Raises NoAnswer."""
         purpose: Purpose = "mock" if speaker == "mock" else "agent"
-        message = await self.converse(single_question(model, system, content), speaker, purpose)
-        return text_of(message["content"])
+        request = single_question(model, system, content)
+        who = f"{model}, asked for the {speaker},"
+        cure = "choose another model with --eval-judge-model"
+        return await answer(lambda _: self.converse(request, speaker, purpose), str, who, cure)
 
     async def pay_for(
         self, request: Json, speaker: str, purpose: Purpose

@@ -1,0 +1,1 @@
+"""The parts of the scripted API in `tests/fake_api.py`."""
