@@ -72,6 +72,8 @@ class ToolUsed(CallPattern, BuiltInGrader):
             wanted = span + plural(self.max, "call")
         passed = self.least <= count and (self.max is None or count <= self.max)
         others = "" if passed else f" ({_all_calls(run)})"
+        if not passed and self.tool == "Skill":
+            others += _skills_fired(run, is_instead=count < self.least)
         return Verdict(passed, f"wanted {wanted} of {self.label}; saw {count}{others}")
 
 
@@ -113,3 +115,18 @@ def _all_calls(run: Evidence) -> str:
     counts = Counter(call.name for call in run.tool_calls)
     listed = ", ".join(f"{name} x{count}" for name, count in counts.items())
     return f"all calls: {one_line(listed)}" if counts else "no tool was called"
+
+
+def _skills_fired(run: Evidence, *, is_instead: bool) -> str:
+    """Names the skills and agents that the model did choose."""
+    names = []
+    for call in run.tool_calls:
+        failed = " (which did not load)" if call.is_error else ""
+        if call.name == "Skill":
+            names.append(f"{call.input.get('skill')}{failed}")
+        elif is_instead and canonical(call.name) == "Agent":
+            names.append(f"the agent {call.input.get('subagent_type') or 'general-purpose'}")
+    if not names:
+        return "; no skill fired"
+    listed = one_line(", ".join(dict.fromkeys(names)))
+    return f"; fired instead: {listed}" if is_instead else f"; fired: {listed}"
