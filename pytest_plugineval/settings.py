@@ -128,7 +128,7 @@ class Settings:
     )
     engine: str | None = option(None, "api (default) or claude-code.", "NAME")
     model: str | None = option(
-        None, "The agent's model (default: the case's, ANTHROPIC_MODEL, sonnet).", "MODEL"
+        None, "The agent's model, or several with commas (default: the case's, or sonnet).", "MODEL"
     )
     judge_model: str | None = option(None, "The judges' model (default: haiku).", "MODEL")
     concurrency: int | None = option(
@@ -143,7 +143,9 @@ class Settings:
     min_delta: float | None = option(
         None, "Fail unless the mean gain is at least this.", "-1..1", number(float, -1, 1)
     )
-    no_regression: bool = option(False, "Fail if the plugin scores below the other arm.")
+    no_regression: bool = option(
+        False, "Fail if fresh runs show that a case is worse than in the other arm."
+    )
     confirm: bool = option(False, "Give a case that is below its threshold further runs.")
     allow_tools: tuple[str, ...] = option(
         (),
@@ -204,8 +206,27 @@ class Settings:
             if getattr(self, first) and getattr(self, second):
                 raise UsageError(f"{flag(first)} and {flag(second)} conflict; drop one of them")
 
+        if len(self.models) > 1 and (self.record or self.replay):
+            raise UsageError("a recording is of one model; give --eval-model just one")
         if self.ablation == "none" and (self.against or self.gated):
             raise UsageError("a comparison or a gate needs two arms; drop --eval-ablation none")
+
+    @property
+    def models(self) -> list[str]:
+        """The agent's models as they were named; none if the choice is left to each case."""
+        names = (name.strip() for name in (self.model or "").split(","))
+        return list(dict.fromkeys(name for name in names if name))
+
+    @property
+    def is_pull_request_gate(self) -> bool:
+        """Whether the question is only if this version is worse than an earlier one."""
+        return bool(self.against and self.no_regression)
+
+    @property
+    def screens(self) -> bool:
+        """Whether the earlier version is run only for cases that come under suspicion."""
+        needs_both_arms = self.ablation or self.min_delta is not None or self.replay or self.record
+        return self.is_pull_request_gate and not needs_both_arms
 
     @property
     def starts_servers(self) -> bool:

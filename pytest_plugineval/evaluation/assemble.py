@@ -7,11 +7,22 @@ from ..engines.traits import EngineTraits
 from ..graders.base import Grader
 from ..graders.built_in import options_of
 from ..graders.judged import Judged
-from ..results.document import CaseResult, GraderDefinition, PluginInfo, Shard, SuiteInfo
+from ..results.contrast import WITH_WITHOUT
+from ..results.document import (
+    CaseResult,
+    GraderDefinition,
+    ModelArms,
+    PluginInfo,
+    RunResult,
+    Shard,
+    SuiteInfo,
+)
 from ..runner.outcome import RunOutcome
+from ..settings import Settings
 from ..subject.plugin import Plugin
-from ..suite.arms import PlannedCase
+from ..suite.arms import model_contrasts
 from ..suite.case import BrokenCase, Case
+from ..suite.planned import PlannedCase
 from ..suite.suite import Suite, as_written
 from ..text import Json, scrub
 
@@ -21,18 +32,21 @@ def suite_info(
 ) -> SuiteInfo:
     """`selection` is what narrowed the suite besides the options."""
     settings = suite.settings
-    plugins = dict.fromkeys(plugin for each in cases for plugin in each.candidate.plugins)
+    plugins = dict.fromkeys(plugin for each in cases for plugin in each.candidate.under_test)
     judges = {model for each in cases for model in each.case.grading.judge_models(settings)}
     if len(settings.case) > 1:
         selection = (selection or {}) | {"cases": list(settings.case)}
+    default_threshold = 0 if settings.is_pull_request_gate else 1
     shard = None
     if settings.shard:
         index, count = settings.shard
         shard = Shard(index=index, count=count, suite_digest=suite.digest)
     return SuiteInfo(
         root=str(suite.root),
-        ablation="with-without" if any(len(each.arms) > 1 for each in cases) else "none",
-        threshold=1 if settings.threshold is None else settings.threshold,
+        ablation="with-without"
+        if any(len(each.arms) > len(each.contrasts) for each in cases)
+        else "none",
+        threshold=default_threshold if settings.threshold is None else settings.threshold,
         concurrency=concurrency,
         plugins=[_plugin_info(plugin, suite.engine) for plugin in plugins],
         model_override=settings.model,
@@ -46,6 +60,11 @@ def suite_info(
         against=settings.against,
         min_delta=settings.min_delta,
         no_regression=settings.no_regression or None,
+        model_arms=_model_arms(settings),
+        changed_since=(settings.changed or settings.against)
+        if getattr(suite, "unchanged", ())
+        else None,
+        unchanged=scrub(list(getattr(suite, "unchanged", ()))) or None,
     )
 
 
@@ -65,6 +84,7 @@ def case_result(
         return result
 
     case = planned.case
+    result.identity = scrub(case.task.identity)
     result.source = case.origin.format
     result.prompt_markdown = case.task.prompt
     result.follow_ups = list(case.task.follow_ups) or None
@@ -78,11 +98,41 @@ def case_result(
     result.judge_model = ", ".join(sorted(case.grading.judge_models(suite.settings))) or None
     result.advisories = planned.advisories or None
     result.graders = [_definition(grader, case, suite.root) for grader in case.graders]
-    result.arms = {arm: [] for arm in planned.arms}
-    for outcome in outcomes:
-        if outcome.result:
-            result.arms.setdefault(outcome.id.arm, []).append(outcome.result)
+    result.plugins = [plugin.name for plugin in planned.candidate.under_test] or None
+    result.is_probe = case.is_probe or None
+    result.only_firing = planned.only_firing or None
+    _add_runs(result, planned, outcomes, is_gated=suite.settings.no_regression)
     return result
+
+
+def _add_runs(
+    result: CaseResult, planned: PlannedCase, outcomes: Sequence[RunOutcome], *, is_gated: bool
+) -> None:
+    """A run's number tells whether it was planned, or was added and why."""
+    # In the document, the first contrast always has the plain names.
+    names = dict(zip(planned.contrasts[0], WITH_WITHOUT, strict=True))
+    result.arms = {names.get(arm.name, arm.name): [] for arm in planned.planned_arms}
+    further: dict[str, list[RunResult]] = {}
+    confirming: dict[str, list[RunResult]] = {}
+    for outcome in outcomes:
+        if not outcome.result:
+            continue
+        arms = result.arms
+        if outcome.id.number > planned.most_runs and is_gated:
+            arms = confirming
+        elif planned.runs < outcome.id.number <= planned.most_runs and not planned.case.is_probe:
+            arms = further
+        arms.setdefault(names.get(outcome.id.arm, outcome.id.arm), []).append(outcome.result)
+    result.further_runs = further or None
+    result.confirming = confirming or None
+
+
+def _model_arms(settings: Settings) -> list[ModelArms] | None:
+    contrasts = model_contrasts(settings)
+    if len(contrasts) < 2:
+        return None
+    contrasts[next(iter(contrasts))] = WITH_WITHOUT
+    return [ModelArms(model=model, **arms._asdict()) for model, arms in contrasts.items()]
 
 
 def _plugin_info(plugin: Plugin, engine: EngineTraits) -> PluginInfo:

@@ -1,5 +1,6 @@
 """The one wiring of a suite, a Runner and a document."""
 
+import concurrent.futures
 import logging
 import time
 import uuid
@@ -14,19 +15,21 @@ from ..errors import UsageError
 from ..mocks.recordings import write_recordings
 from ..reports.publish import publish
 from ..results.conclude import conclude
-from ..results.document import Document, PartialReason
+from ..results.document import Confirmation, Document, PartialReason
 from ..results.scoring import total_cost
 from ..runner.assemble import unstartable_outcome
+from ..runner.budget import Spend
 from ..runner.outcome import RunOutcome, stopped_outcome
 from ..runner.plan import RunPlan
 from ..runner.runner import Progress, Runner
 from ..runs.agent_run import RunId
-from ..store.store import Store
-from ..suite.arms import PlannedCase
 from ..suite.case import BrokenCase
+from ..suite.planned import PlannedCase
 from ..suite.suite import Suite
 from ..text import Json, scrub
 from .assemble import case_result, suite_info
+from .confirm import Confirmer
+from .further import FurtherRuns
 from .ledger import Ledger
 from .output import OutputPaths, trace_file
 from .recording import record
@@ -34,6 +37,7 @@ from .recording import record
 logger = logging.getLogger(__name__)
 
 Ending = Literal["finished", "interrupted", "stopped at failure"]
+POLL_SECONDS = 0.05
 
 
 class SharedPass(NamedTuple):
@@ -61,7 +65,7 @@ class Evaluation:
         self.suite = suite
         self.pass_id = shared.pass_id if shared else uuid.uuid4().hex
         self.output = OutputPaths(suite, shared.folder if shared else None)
-        self.ledger = Ledger(self.output.folder)
+        self.ledger = Ledger(self.output.folder, suite.results)
         self.futures: dict[RunId, Future[RunOutcome]] = {}
         self.runner: Runner | None = None
         self.concurrency = 1
@@ -70,7 +74,11 @@ class Evaluation:
         self._shared = shared
         self._started = time.monotonic()
         self._unstartable = 0
+        self._spent_elsewhere = Spend()
+        self._next_report = time.monotonic() + POLL_SECONDS
         self._is_closed = False
+        self._further = FurtherRuns(self.futures, self.start)
+        self._confirmer: Confirmer | None = None
 
     @property
     def progress(self) -> Progress:
@@ -103,6 +111,7 @@ class Evaluation:
         for plan in plans:
             if plan.id in self.futures:
                 continue
+            self._further.watch(self._cases[plan.task.name], plan)
             error = self._setup_error(plan)
             if error:
                 self._settle(unstartable_outcome(plan.id, plan.arm.model, error))
@@ -113,6 +122,64 @@ class Evaluation:
         if startable:
             logger.debug("starting %d runs", len(startable))
             self.futures |= self._open_runner().submit(startable, self.record)
+
+    def wait(self, ids: Iterable[RunId], meanwhile: Callable[[], None]) -> list[RunOutcome]:
+        """The outcomes of runs that have been started. Calls `meanwhile` now and then till then."""
+        futures = [self.futures[run_id] for run_id in ids]
+        for future in futures:
+            while not future.done():
+                has_ended = not concurrent.futures.wait([future], POLL_SECONDS).not_done
+                self._further.advance()
+                if not has_ended or time.monotonic() > self._next_report:
+                    self._next_report = time.monotonic() + POLL_SECONDS
+                    meanwhile()
+        return [future.result() for future in futures]
+
+    def wait_for_further(self, plan: RunPlan, meanwhile: Callable[[], None]) -> list[RunOutcome]:
+        """The runs that are added to this run's arm, once it will get no more."""
+        planned = self._cases[plan.task.name]
+        arm = plan.arm.name
+        started = [each.id for each in planned.plans_in(arm) if each.id in self.futures]
+        while True:
+            added = self._further.added_to(planned.key, arm, planned.runs)
+            outcomes = self.wait([*started, *added], meanwhile)
+            if not self._further.is_open(planned.key, arm):
+                return outcomes[len(started) :]
+            self._further.advance()
+
+    def wait_for_all(self, meanwhile: Callable[[], None]) -> None:
+        """Until every run has ended, and no arm will get another."""
+        self.wait(list(self.futures), meanwhile)
+        while not self._further.is_finished:
+            self._further.advance()
+            self.wait(list(self.futures), meanwhile)
+
+    def confirm(self, cases: Sequence[PlannedCase], meanwhile: Callable[[], None]) -> None:
+        """Under the no-regression gate, tests the suspects among these cases on fresh runs."""
+
+        def make_runs(plans: Sequence[RunPlan]) -> list[RunOutcome]:
+            self.start(plans)
+            return self.wait([plan.id for plan in plans], meanwhile)
+
+        if not self.is_gated:
+            return
+        self._confirmer = Confirmer(cases, self.ledger, self.suite.settings)
+        try:
+            self._confirmer.confirm(make_runs)
+        except UsageError as error:  # as for a controller whose workers have the credentials
+            self._confirmer.ran_out_of = "usable runs"
+            self.suite.warnings.append(f"the gate could make no run: {error}")
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether the no-regression gate may add runs. A replay has none to add."""
+        return self.suite.settings.no_regression and not self.suite.settings.replay
+
+    def spent_elsewhere(self, others: Spend) -> None:
+        """Counts what the Evaluations that share this pass have spent against the ceiling."""
+        self._spent_elsewhere = others
+        if self.runner:
+            self.runner.hear_of_spending(others)
 
     def withdraw(self, run_id: RunId) -> None:
         """Stops a run that nobody waits for any more."""
@@ -161,6 +228,7 @@ class Evaluation:
             engine=suite.engine.name,
             replay=suite.settings.replay or None,
             warnings=self._warnings(),
+            confirmations=self._confirmations(loaded),
         )
         return conclude(document)
 
@@ -187,6 +255,7 @@ class Evaluation:
                 pass_id=self.pass_id,
                 neighbours=self._shared.neighbours if self._shared else 1,
             )
+            self.runner.hear_of_spending(self._spent_elsewhere)
             if self._shared:  # it may be taking over from one that crashed
                 self.runner.recover_runs()
         return self.runner
@@ -199,6 +268,13 @@ class Evaluation:
         self.futures[outcome.id] = Future()
         self.futures[outcome.id].set_result(self.record(outcome))
         self._unstartable += 1
+
+    def _confirmations(self, cases: Sequence[PlannedCase]) -> list[Confirmation] | None:
+        if not self.is_gated:
+            return None
+        # A pass that was stopped before its gate began leaves every suspect in doubt.
+        confirmer = self._confirmer or Confirmer(cases, self.ledger, self.suite.settings)
+        return confirmer.confirmations()
 
     def _partial_reason(self, ending: Ending) -> PartialReason | None:
         if ending != "finished" or self.ledger.write_error:
@@ -230,4 +306,9 @@ class Evaluation:
                 if warning:
                     yield warning
         if not settings.replay:
-            Store(self.output.store_folder).prune(settings.store_max_mb * 1e6)
+            yield from self.output.prune_store()
+
+
+def may_be_empty(suite: Suite) -> bool:
+    """Whether having no case to run is a result: in a shard, or when nothing has changed."""
+    return suite.is_shard or bool(getattr(suite, "unchanged", ()))

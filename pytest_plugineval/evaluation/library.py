@@ -4,7 +4,6 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import wait
 from typing import Any
 
 from ..errors import UsageError
@@ -13,9 +12,7 @@ from ..results.document import Document
 from ..runner.runner import Progress
 from ..settings import parse_settings
 from ..suite.suite import Suite
-from .evaluation import Ending, Evaluation
-
-POLL_SECONDS = 0.05
+from .evaluation import Ending, Evaluation, may_be_empty
 
 
 def run_suite(
@@ -35,7 +32,7 @@ def run_suite(
     """
     settings = parse_settings(options, environ)
     with contextlib.closing(Suite([os.fspath(target)], settings, graders)) as suite:
-        if not suite.cases and not suite.is_shard:
+        if not (suite.cases or may_be_empty(suite)):
             raise UsageError(suite.why_empty)
         evaluation = Evaluation(suite)
         plans = [plan for planned in suite.loaded for plan in planned.plans]
@@ -53,19 +50,31 @@ def run_suite(
         return document
 
 
+class _Cancelled(Exception):
+    """The caller's event has been set."""
+
+
 def _follow(
     evaluation: Evaluation, on_progress: Callable[[Progress], None] | None, cancel: threading.Event
 ) -> Ending:
-    """Waits for every run, reporting progress meanwhile."""
+    """Waits for every run and then for the gate's, reporting progress meanwhile."""
     shown = None
-    for future in list(evaluation.futures.values()):
-        while True:
-            is_done = not wait([future], POLL_SECONDS).not_done
-            if on_progress and evaluation.progress != shown:
-                shown = evaluation.progress
-                on_progress(shown)
-            if is_done:
-                break
-            if cancel.is_set():
-                return "interrupted"
+
+    def report() -> None:
+        nonlocal shown
+        if on_progress and evaluation.progress != shown:
+            shown = evaluation.progress
+            on_progress(shown)
+
+    def meanwhile() -> None:
+        report()
+        if cancel.is_set():
+            raise _Cancelled
+
+    try:
+        evaluation.wait_for_all(meanwhile)
+        evaluation.confirm(evaluation.suite.loaded, meanwhile)
+    except _Cancelled:
+        return "interrupted"
+    report()
     return "finished"

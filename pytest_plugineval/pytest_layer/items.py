@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pytest
 
 from ..graders.judged import Judged
+from ..reports.wording import perfect_count
 from ..results.document import GraderResult, RunResult
 from ..results.verdict import case_verdict
 from ..runner.outcome import RunOutcome
 from ..runner.plan import RunPlan
-from ..suite.arms import PlannedCase
 from ..suite.case import BrokenCase
+from ..suite.planned import PlannedCase
 from ..text import printable
 from . import compat
 
@@ -29,6 +30,13 @@ class ItemSpec:
     plan: RunPlan | None
 
 
+class ArmResults(NamedTuple):
+    """The runs that decide a case."""
+
+    planned: list[RunResult]
+    further: list[RunResult]
+
+
 class RunSource(Protocol):
     """Where items get their runs."""
 
@@ -39,7 +47,7 @@ class RunSource(Protocol):
     def wait(self, plan: RunPlan) -> RunOutcome:
         """Starts the run if need be, and waits for it."""
 
-    def wait_for_arm(self, plan: RunPlan) -> list[RunResult]:
+    def wait_for_arm(self, plan: RunPlan) -> ArmResults:
         """The results that decide this run's case."""
 
 
@@ -82,7 +90,7 @@ class BrokenItem(EvalItem):
 
 
 class RunItem(EvalItem):
-    """One run of a case in one arm."""
+    """One run of a case in one arm, or all the runs of a probe."""
 
     result: RunResult | None = None
 
@@ -96,20 +104,23 @@ class RunItem(EvalItem):
         assert isinstance(self.spec.case, PlannedCase)
         return self.spec.case
 
+    @property
+    def plans(self) -> list[RunPlan]:
+        """The planned runs that it stands for."""
+        if self.planned.case.is_probe:
+            return self.planned.plans_in(self.plan.arm.name)
+        return [self.plan]
+
     def setup(self) -> None:
         """Waits here, because pytest calls a failure in setup an error."""
         if self.config.option.setuponly:
             return
         outcome = self.config.stash[RUN_SOURCE].wait(self.plan)
         result = outcome.result
+        if result and self.planned.case.is_probe:
+            result = self._telling_run()
         self.result = result
-        self.user_properties += [
-            ("case", printable(self.planned.case.name)),
-            ("arm", self.plan.arm.name),
-            ("run", self.plan.number),
-            ("score", result.score if result and result.is_sample else "not measured"),
-            ("cost", "unknown" if outcome.spent is None else round(outcome.spent, 6)),
-        ]
+        self.user_properties += run_properties(self.planned, outcome, result)
         if result and result.lost:
             lines = [str(result.error), *self._pointers(result)]
             pytest.fail(printable("\n".join(lines)), pytrace=False)
@@ -122,20 +133,41 @@ class RunItem(EvalItem):
         if result.passed:
             return
         arm = self.plan.arm
-        if arm is not self.planned.candidate:
-            other = "the earlier version" if arm.plugins else "no plugin"
+        if not self.planned.is_candidate(arm.name):
+            other = "the earlier version" if arm.under_test else "no plugin"
             pytest.xfail(f"scored {result.score:.2f} with {other}")
             return  # --runxfail makes xfail do nothing
 
         threshold = self.planned.case.threshold
-        verdict = case_verdict(self.config.stash[RUN_SOURCE].wait_for_arm(self.plan), threshold)
+        planned, further = self.config.stash[RUN_SOURCE].wait_for_arm(self.plan)
+        verdict = case_verdict(planned, threshold, further)
         summary = f"scored {result.score:.3g}; the case scored {verdict.score or 0:.4g}"
+        if further:
+            summary += f" ({perfect_count([*planned, *further])} with its further runs)"
+        lost = next((run for run in further if run.is_lost), None)
+        if verdict.status == "error" and lost:
+            pytest.fail(printable(f"{summary}, and one of those was lost: {lost.error}"))
         if verdict.status == "failed":
             lines = [f"{summary}, below its threshold of {threshold:g}"]
+            if self.planned.case.is_probe:
+                lines = ["most of its probes did not go as wanted"]
             lines += self._shortfalls(result)
             lines += self._pointers(result)
             raise AssertionError("\n".join(lines))
-        pytest.xfail(f"{summary}, which meets its threshold of {threshold:g}")
+        if verdict.is_flaky:
+            pytest.xfail(f"flaky: {summary}, which reaches its threshold of {threshold:g}")
+        elif self.planned.screens and not threshold:
+            pytest.xfail(f"{summary}; the gate decides")
+        else:
+            pytest.xfail(f"{summary}, which meets its threshold of {threshold:g}")
+
+    def _telling_run(self) -> RunResult:
+        """Of a probe's runs, a lost one, or else one that went as most did."""
+        planned, further = self.config.stash[RUN_SOURCE].wait_for_arm(self.plan)
+        runs = [*planned, *further]
+        lost = [run for run in runs if run.is_lost]
+        by_score = sorted(runs, key=lambda run: run.score)
+        return lost[0] if lost else by_score[(len(runs) - 1) // 2]
 
     def _shortfalls(self, result: RunResult) -> list[str]:
         lines = [result.error] if result.error else []
@@ -175,3 +207,20 @@ class RunItem(EvalItem):
 def _indented(text: str) -> list[str]:
     # The bar also keeps a model's line from being read as a CI command such as ::error::.
     return [f"  | {line}" for line in text.splitlines()]
+
+
+def run_properties(
+    planned: PlannedCase, outcome: RunOutcome, result: RunResult | None
+) -> list[tuple[str, object]]:
+    """What JUnit says of a run."""
+    arm = planned.arms[outcome.id.arm]
+    properties: list[tuple[str, object]] = [
+        ("case", printable(planned.case.name)),
+        ("arm", arm.side),
+        ("run", outcome.id.number),
+        ("score", result.score if result and result.is_sample else "not measured"),
+        ("cost", "unknown" if outcome.spent is None else round(outcome.spent, 6)),
+    ]
+    if len(planned.contrasts) > 1:
+        properties.append(("model", arm.model))
+    return properties

@@ -44,16 +44,25 @@ class Display:
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[Callable[[Progress], None]]:
-        """Yields a function to call with the progress, for as long as an item waits."""
-        if not self._reporter:
-            yield lambda _: None
-            return
-        with compat.capture_suspended(self._config):
-            try:
-                yield self._redraw if self._reporter.isatty else self._now_and_then
-            finally:
+        """Yields a function to call with the progress. Most waits end before it is ever called."""
+        with contextlib.ExitStack() as stack:
+            is_showing = False
+
+            def show(progress: Progress) -> None:
+                nonlocal is_showing
+                if not self._reporter:
+                    return
+                if not is_showing:
+                    is_showing = True
+                    stack.enter_context(compat.capture_suspended(self._config))
+                    if self._reporter.isatty:
+                        stack.callback(compat.write_uncounted, self._config, _CLEAR)
                 if self._reporter.isatty:
-                    compat.write_uncounted(self._config, _CLEAR)
+                    self._redraw(progress)
+                else:
+                    self._now_and_then(progress)
+
+            yield show
 
     def _now_and_then(self, progress: Progress) -> None:
         if time.monotonic() >= self._next_line:

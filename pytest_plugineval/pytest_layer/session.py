@@ -117,6 +117,7 @@ class EvalSession:
             if not self._controller:
                 self._begin(session, self._suite)
             result = yield
+            self._finish()
             was_stopped = False
             return result
         finally:
@@ -137,7 +138,7 @@ class EvalSession:
         if is_last and item.result:
             report.duration = item.result.seconds or 0
         elif is_last:
-            self._prefetcher.pass_over(item.plan)
+            self._prefetcher.pass_over(item.plans)
         if self._worker:
             self._worker.attach(report)
         return report
@@ -176,12 +177,12 @@ class EvalSession:
 
     def _begin(self, session: pytest.Session, suite: Suite) -> None:
         """Gets ready to make runs. None starts until its first item is reached."""
-        from ..evaluation.evaluation import Evaluation
+        from ..evaluation.evaluation import Evaluation, may_be_empty
         from .prefetch import Prefetcher
         from .xdist import Worker
 
         ids = [item.nodeid for item in session.items if isinstance(item, EvalItem)]
-        if not ids and not suite.is_shard:
+        if not ids and not may_be_empty(suite):
             return
         items = [item for item in session.items if isinstance(item, RunItem)]
         with as_usage_error():
@@ -205,6 +206,29 @@ class EvalSession:
         selected = {nodeid: self._specs[nodeid] for nodeid in ids if nodeid in self._specs}
         self.summary = SessionSummary(self._config, self.evaluation, selected)
         self._config.pluginmanager.register(self.summary)
+        if self._controller:
+            from .prefetch import announce_gate
+            from .progress import Display
+
+            announce_gate(Display(self._config), self.evaluation)
+
+    def _finish(self) -> None:
+        """Makes the runs that have no item: further ones that none waited for, and the gate's."""
+        from .progress import Display
+
+        evaluation = self.evaluation
+        if not evaluation:
+            return
+        if self._controller:
+            self._controller.stop()
+        with Display(self._config).waiting() as show:
+
+            def meanwhile() -> None:
+                show(evaluation.progress)
+
+            evaluation.wait_for_all(meanwhile)
+            if self.summary:
+                evaluation.confirm(self.summary.wanted_cases(), meanwhile)
 
     def _end(self, session: pytest.Session, was_stopped: bool) -> None:
         if self._worker:

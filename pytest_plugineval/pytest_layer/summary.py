@@ -10,12 +10,14 @@ import pytest
 
 from ..errors import UsageError
 from ..evaluation.evaluation import Ending, Evaluation
-from ..reports.wording import why_partial
+from ..reports.wording import gate_title, why_partial
 from ..results.contrast import WITH_WITHOUT
 from ..results.document import DOCUMENT_NAME, Document
 from ..runner.plan import RunPlan
+from ..suite.planned import PlannedCase
 from ..text import Json, printable
 from . import compat
+from .entries import report_added_runs, report_entry
 from .items import ItemSpec
 
 SUITE_ID = "plugineval::suite"
@@ -45,6 +47,11 @@ class SessionSummary:
         if report.when == "call" and not report.passed and spec.plan:
             self._note_verdict(spec.plan)
 
+    def wanted_cases(self) -> list[PlannedCase]:
+        """The cases that had an item that asked for its run."""
+        cases = (spec.case for spec in self._settle_items())
+        return list(dict.fromkeys(case for case in cases if isinstance(case, PlannedCase)))
+
     def write(self, session: pytest.Session, *, interrupted: bool) -> None:
         """Publishes the document, and adds a failing entry if the suite as a whole fell short."""
         evaluation = self._evaluation
@@ -66,7 +73,9 @@ class SessionSummary:
         problems = [self._write_error] if self._write_error else []
         if document.outcome in ("partial", "interrupted"):
             problems.append(why_partial(document))
-        problems += [gate.explanation for gate in document.gates or [] if not gate.passed]
+        failed_gates = [gate for gate in document.gates or [] if not gate.passed]
+        problems += [f"{gate_title(gate)}: {gate.explanation}" for gate in failed_gates]
+        report_added_runs(session, self._selected, evaluation.ledger)
         if problems:
             self._fail_suite(session, "\n".join(problems))
 
@@ -102,17 +111,17 @@ class SessionSummary:
 
     def _note_verdict(self, plan: RunPlan) -> None:
         """A run that fell short was judged by its whole arm, as that stood at the time."""
-        if plan.arm.name == WITH_WITHOUT.candidate:
-            arm = self._candidate_items[plan.task.name]
+        if plan.arm.side == WITH_WITHOUT.candidate:
+            arm = self._items_by_arm[plan.task.name, plan.arm.name]
             self._counted.update(nodeid for nodeid in arm if nodeid not in self._passed_over)
 
     @cached_property
-    def _candidate_items(self) -> dict[str, list[str]]:
-        by_case = defaultdict(list)
+    def _items_by_arm(self) -> dict[tuple[str, str], list[str]]:
+        by_arm = defaultdict(list)
         for nodeid, spec in self._selected.items():
-            if spec.plan and spec.plan.arm.name == WITH_WITHOUT.candidate:
-                by_case[spec.key].append(nodeid)
-        return by_case
+            if spec.plan:
+                by_arm[spec.key, spec.plan.arm.name].append(nodeid)
+        return by_arm
 
     def _settle_items(self) -> list[ItemSpec]:
         """The items that wanted a run. That of a skipped one was paid for, but does not count.
@@ -144,15 +153,8 @@ class SessionSummary:
         return {spelling: value for spelling, value in found.items() if value}
 
     def _fail_suite(self, session: pytest.Session, message: str) -> None:
-        """Reports an entry that is not an item, since it exists only when it fails."""
-        hook = self._config.hook
         location = ("plugineval", None, "suite")
         failure = pytest.TestReport(SUITE_ID, location, {}, "failed", printable(message), "call")
-        teardown = pytest.TestReport(SUITE_ID, location, {}, "passed", None, "teardown")
-        session.testscollected += 1
-        hook.pytest_runtest_logstart(nodeid=SUITE_ID, location=location)
-        hook.pytest_runtest_logreport(report=failure)
-        hook.pytest_runtest_logreport(report=teardown)
-        hook.pytest_runtest_logfinish(nodeid=SUITE_ID, location=location)
+        report_entry(session, failure)
         # It never passes, so it would stay among the failures, and --lf would rerun everything.
         compat.last_failed(self._config).pop(compat.last_failed_key(failure), None)

@@ -2,6 +2,9 @@
 
 A worker is shown its items one or two at a time, which would leave nothing to run concurrently. So
 both sides work out the same groups, and a worker starts a whole group on meeting its first item.
+
+Outcomes travel in the items' reports. A channel to each worker carries the rest: what each has
+spent, so that all share one ceiling, the order to stop, and a worker's last outcomes.
 """
 
 import contextlib
@@ -13,9 +16,11 @@ from typing import Any
 
 import pytest
 
-from ..evaluation.evaluation import Evaluation, SharedPass
+from ..evaluation.evaluation import Evaluation, SharedPass, may_be_empty
+from ..runner.budget import Spend, sum_of_spends
 from ..runner.outcome import RunOutcome
 from ..suite.suite import Suite
+from ..text import Json
 from . import compat
 from .items import ItemSpec, RunItem
 from .prefetch import Prefetcher
@@ -47,14 +52,14 @@ class Worker:
         self._channel = given["channel"]
         self._unsent: list[str] = []
         self._lock = threading.Lock()
-        self._groups = deal((item.spec.key for item in items), given["workers"])
-        self._started_groups: set[int | None] = set()
+        groups = deal((item.spec.key for item in items), given["workers"])
         shared = SharedPass(given["pass"], Path(given["folder"]), given["neighbours"], self._keep)
         self.evaluation = Evaluation(suite, outputs=outputs, shared=shared)
-        self.prefetcher = Prefetcher(session.config, self.evaluation, items, self._groups)
-        self.prefetcher.on_group_start = self._take_share_of_ceiling
+        self.prefetcher = Prefetcher(session.config, self.evaluation, items, groups)
         self.evaluation.prepare(self.prefetcher.plans)
-        self._channel.setcallback(self._on_stop, endmarker=None)
+        if self.evaluation.runner:
+            self.evaluation.runner.budget.on_change = self._tell_of_spending
+        self._channel.setcallback(self._on_message, endmarker=None)
 
     def attach(self, report: pytest.TestReport) -> None:
         """Each report carries every run that has ended since the last, whosever it is."""
@@ -64,19 +69,19 @@ class Worker:
         """Runs that ended with no report left to carry them go over the channel."""
         self.evaluation.close()
         with contextlib.suppress(OSError):
-            self._channel.send(self._take())
+            self._channel.send({"outcomes": self._take()})
 
-    def _take_share_of_ceiling(self, group: int | None) -> None:
-        self._started_groups.add(group)
-        ceiling = self.evaluation.suite.settings.max_cost_usd
-        runner = self.evaluation.runner
-        if runner and ceiling and runner.budget.ceiling is not None:
-            share = len(self._started_groups) / len(set(self._groups.values()))
-            runner.budget.ceiling = ceiling * share
+    def _on_message(self, message: list[float] | str | None) -> None:
+        """What the other workers have spent. Anything else means stop."""
+        if not isinstance(message, list):
+            self._session.shouldstop = self._session.shouldstop or "the controller stopped"
+            self.stop()
+        else:
+            self.evaluation.spent_elsewhere(Spend(*message))
 
-    def _on_stop(self, _: object) -> None:
-        self._session.shouldstop = self._session.shouldstop or "the controller stopped"
-        self.stop()
+    def _tell_of_spending(self, spend: Spend) -> None:
+        with contextlib.suppress(OSError):
+            self._channel.send({"spend": list(spend)})
 
     def _keep(self, outcome: RunOutcome) -> None:
         with self._lock:
@@ -111,6 +116,8 @@ class Controller:
         self._is_local = True
         self._groups: dict[str, int] = {}
         self._channels: list[tuple[Any, threading.Event]] = []
+        self._spends: dict[Any, Spend] = {}  # by channel
+        self._spends_lock = threading.Lock()
 
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
         self._workers = len(specs)
@@ -120,12 +127,18 @@ class Controller:
         channel = node.gateway.newchannel()
         answered = threading.Event()
 
-        def on_message(outcomes: list[str] | None) -> None:
-            self._record(outcomes or [])
+        def on_message(message: Json | None) -> None:
+            if message and "spend" in message:
+                self._share_spending(channel, Spend(*message["spend"]))
+                return
+            # It has ended or crashed, so nothing of its is in flight any more.
+            self._share_spending(channel, Spend(self._spends[channel].spent))
+            self._record(message["outcomes"] if message else [])
             answered.set()
 
-        channel.setcallback(on_message, endmarker=None)
         self._channels.append((channel, answered))
+        self._share_spending(channel, Spend())  # one that replaces a crashed one starts late
+        channel.setcallback(on_message, endmarker=None)
         node.workerinput[_INPUT] = {
             "channel": channel,
             "folder": str(self._evaluation.output.folder),
@@ -137,7 +150,7 @@ class Controller:
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
         specs = [self._specs[nodeid] for nodeid in ids if nodeid in self._specs]
         evaluation = self._evaluation
-        if self._has_begun or not (specs or evaluation.suite.is_shard):
+        if self._has_begun or not (specs or may_be_empty(evaluation.suite)):
             return
         if self._config.getoption("dist") == "each":
             raise pytest.UsageError("--dist each would pay for every run on every worker")
@@ -146,7 +159,6 @@ class Controller:
         with as_usage_error():
             # Workers on other machines have credentials of their own.
             evaluation.prepare(plans if self._is_local else [])
-        evaluation.close()  # it only checked that runs can be made
         evaluation.concurrency = evaluation.suite.settings.concurrency or evaluation.concurrency
         evaluation.concurrency *= self._workers
         self._has_begun = True
@@ -173,6 +185,19 @@ class Controller:
         if self._has_begun:
             for _, answered in self._channels:
                 answered.wait(STOP_SECONDS)
+
+    def _share_spending(self, source: Any, spend: Spend) -> None:
+        """Tells each worker the sum of the others'. The gate's runs here come after them all."""
+        if self._evaluation.suite.settings.max_cost_usd is None:
+            self._spends[source] = spend
+            return
+        with self._spends_lock:
+            self._spends[source] = spend
+            for channel in self._spends:
+                others = [each for other, each in self._spends.items() if other is not channel]
+                with contextlib.suppress(OSError):
+                    channel.send(list(sum_of_spends(others)))
+            self._evaluation.spent_elsewhere(sum_of_spends(self._spends.values()))
 
     def _scope_of(self, nodeid: str) -> str | None:
         spec = self._specs.get(nodeid)

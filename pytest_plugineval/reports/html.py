@@ -15,12 +15,12 @@ from markupsafe import Markup
 from ..files import MIB, real
 from ..results.compare import engine_name, plugin_names
 from ..results.contrast import WITH_WITHOUT
-from ..results.document import CaseResult, Document, Interval, RunResult
+from ..results.document import ArmStatistics, CaseResult, Document, Interval, RunResult
 from ..results.statistics import case_statistics, idle_graders, samples, wilson
 from ..text import as_text, one_line, plural, printable
 from . import grid, rows, wording
 from .conversation import clip, read_files, read_steps, trace_of
-from .overview import overview
+from .overview import overview, parts_table
 from .rows import Row
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -62,6 +62,7 @@ def render(document: Document, folder: Path, *, saved_in: Path | None = None) ->
         seen=seen,
         title=wording.listing(plugin_names(document)) or "Suite",
         facts=_facts(document),
+        parts=parts_table(document, seen.parts) if seen.parts else None,
         rows=rows.grouped(seen.rows),
         counts=Counter(row.status for row in seen.rows),
         body=lambda row: bodies[id(row)],
@@ -157,7 +158,7 @@ class _Details:
             number if self.run_room > 0 else None,  # without runs, there is nothing to link to
             grid.grid(case),
             self.document.threshold_of(case),
-            None if self.document.replay else case_statistics(case),
+            None if self.document.replay else _planned_statistics(case),
             [] if self.document.replay else idle_graders(case),
         )
         self.grid_room -= _weight(head)
@@ -183,3 +184,8 @@ class _Details:
         steps = read_steps(trace, case.follow_ups or []) if trace else None
         files, more = read_files(trace) if trace and run.trace_file else ([], 0)
         return Markup(self.macros.run_body(case, run, steps, files, more))
+
+
+def _planned_statistics(case: CaseResult) -> dict[str, ArmStatistics]:
+    """Added runs were chosen for their scores, so an interval over them would mislead."""
+    return {arm: each for arm, each in (case_statistics(case) or {}).items() if arm in WITH_WITHOUT}

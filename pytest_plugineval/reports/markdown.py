@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from ..results.compare import Comparison, plugin_names
 from ..results.document import Document
 from . import changes, rows
-from .overview import Note, overview
+from .overview import Note, overview, parts_table
 from .rows import TableRow
 from .wording import listing
 
@@ -32,6 +32,7 @@ def summary(document: Document) -> str:
         *(f"> {_note(notice)}" for notice in seen.notices),
         *map(_note, [seen.verdict, seen.outcome] if seen.verdict else [seen.outcome]),
         _list(seen.gates),
+        _table(*parts_table(document, seen.parts), "") if seen.parts else "",
         _table(rows.headings(document), *rows.entries(document, seen.rows, _MAX_ROWS)),
         _list([*seen.findings, *seen.warnings]),
     ]

@@ -1,16 +1,18 @@
 """What a result means, in the sentences that all three reports share."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..results.conclude import REPLAY_NOTICE
+from ..results.contrast import WITH_WITHOUT
 from ..results.document import Document, GateResult, Overhead, Statistics
 from ..results.scoring import mean
+from ..results.sections import Section, sections
 from ..results.statistics import ALPHA, MAX_MISSING, suite_statistics
 from ..text import plural
 from . import wording
-from .rows import Row, case_rows, tally
+from .rows import Row, TableRow, by_urgency, case_rows, tally
 from .wording import line, listing, money, tone
 
 
@@ -39,13 +41,25 @@ class Overview:
     warnings: list[Note]
     score: float | None
     other: float | None
+    parts: list["PartOverview"] = field(default_factory=list)
+    """In a pass on several plugins or models, each of them by itself."""
+
+
+class PartOverview(NamedTuple):
+    """One plugin on one model."""
+
+    section: Section
+    seen: Overview
+    cost_per_run: float | None
 
 
 def overview(document: Document, max_warnings: int) -> Overview:
     """Reads a document as the reports tell it."""
-    rows = case_rows(document)
-    statistics = document.statistics
-    if not statistics and not document.replay:  # `claude plugin eval` records none
+    parts = _parts(document)
+    rows = by_urgency(row for part in parts for row in _titled(part)) or case_rows(document)
+    # A verdict on several plugins pooled, or on the first model alone, would mislead.
+    statistics = None if parts else document.statistics
+    if not (statistics or document.replay or parts):  # `claude plugin eval` records none
         statistics = suite_statistics(document.cases)
     paired = [row for row in rows if row.delta is not None]
     warnings = list(_warnings(document, rows))
@@ -58,17 +72,22 @@ def overview(document: Document, max_warnings: int) -> Overview:
         outcome=_outcome(document, rows),
         verdict=_verdict(document, statistics) if statistics else None,
         notices=list(_notices(document)),
-        findings=[*(_findings(statistics) if statistics else []), *_reuse(document)],
+        findings=[
+            *(_findings(statistics) if statistics else []),
+            *_reuse(document),
+            *_unchanged(document),
+        ],
         gates=[_gate(gate) for gate in document.gates or []],
         warnings=warnings,
         score=mean(row.score for row in paired or rows),
         other=mean(row.other for row in paired),
+        parts=parts,
     )
 
 
 def _gate(gate: GateResult) -> Note:
     state = "passed" if gate.passed else "failed"
-    return Note(f"Gate {gate.name} {state}", line(gate.explanation, 1000), tone(state))
+    return Note(f"{wording.gate_title(gate)} {state}", line(gate.explanation, 1000), tone(state))
 
 
 def _outcome(document: Document, rows: Sequence[Row]) -> Note:
@@ -83,6 +102,8 @@ def _outcome(document: Document, rows: Sequence[Row]) -> Note:
         state = "error"
     else:
         state = "passed" if "passed" in statuses else "not measured"
+    if not rows and document.suite.unchanged:
+        state = "passed"
     runs = sum(len(case.all_runs) for case in document.cases)
     text = (
         f"{plural(len(rows), 'case')}{f' ({tally(rows)})' if rows else ''}, {plural(runs, 'run')}, "
@@ -127,7 +148,8 @@ def evidence(statistics: Statistics) -> Iterator[Note]:
         return
     p = statistics.p_value
     if p is None:
-        yield Note("On these cases", "No case has runs of its own on both sides to compare.")
+        if not statistics.firing_only_cases:
+            yield Note("On these cases", "No case has runs of its own on both sides to compare.")
         return
     text = f"The mean delta is {wording.delta(statistics.mean_delta)}"
     text += f" over {plural(statistics.cases, 'case')}. "
@@ -153,6 +175,12 @@ def evidence(statistics: Statistics) -> Iterator[Note]:
 
 def _findings(statistics: Statistics) -> Iterator[Note]:
     yield from evidence(statistics)
+    if statistics.firing_only_cases:
+        text = (
+            f"The verdict leaves out {plural(statistics.firing_only_cases, 'case')} graded only on "
+            "firing, which even an empty skill would win. Add a grader of the result."
+        )
+        yield Note("Only firing", text, "warn")
     rate = statistics.fired_rate
     if rate is not None:
         called = "The model called a skill, command, agent or MCP tool of the plugin"
@@ -212,3 +240,56 @@ def _warnings(document: Document, rows: Sequence[Row]) -> Iterator[Note]:
             cases.setdefault(advisory, []).append(row.name)
     for advisory, names in cases.items():
         yield Note("Advice", f"{listing(names, 3)}: {line(advisory, 1000)}", "warn")
+
+
+def _parts(document: Document) -> list[PartOverview]:
+    found = sections(document)
+    if len(found) < 2:
+        return []
+    costs = {(each.plugin, each.model): each.cost_per_run_usd for each in document.sections or []}
+    return [
+        PartOverview(section, overview(section.document, 0), costs.get(section[:2]))
+        for section in found
+    ]
+
+
+def _titled(part: PartOverview) -> list[Row]:
+    """A part's rows, named so that they can stand among the other parts'."""
+    title = line(part.section.title, 120)
+    rows = []
+    for row in part.seen.rows:
+        case = row.case
+        if case and case.dataset:
+            case = case.model_copy(update={"dataset": f"{case.dataset} ({title})"})
+        rows.append(replace(row, name=f"{row.name} ({title})", case=case))
+    return rows
+
+
+def parts_table(
+    document: Document, parts: Sequence[PartOverview]
+) -> tuple[list[str], list[TableRow]]:
+    """The headings, and a line for each plugin on each model."""
+    labels = wording.arm_labels(document)
+    subject = "model" if parts[0].section.plugin is None else "plugin"
+    headings = ["result", subject, *(labels[arm] for arm in WITH_WITHOUT), "delta", "verdict"]
+    lines = []
+    for section, seen, cost in parts:
+        has_both = seen.score is not None and seen.other is not None
+        figures = [
+            wording.score(seen.score),
+            wording.score(seen.other),
+            wording.delta((seen.score or 0) - (seen.other or 0) if has_both else None),
+            seen.statistics.verdict if seen.statistics else wording.ABSENT,
+            wording.ABSENT if cost is None else money(cost),
+        ]
+        status = seen.outcome.label.lower()
+        lines.append(TableRow(status, seen.outcome.tone, line(section.title), figures, ""))
+    return [*headings, "cost a run"], lines
+
+
+def _unchanged(document: Document) -> Iterator[Note]:
+    names = document.suite.unchanged
+    if names:
+        since = line(document.suite.changed_since or "", 60)
+        text = f"{plural(len(names), 'case')} unchanged since {since}: {listing(names)}."
+        yield Note("Left out", text)

@@ -1,15 +1,16 @@
 """Cases as people are shown them: lost runs are missing data, and failures come first."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..results.contrast import WITH_WITHOUT, Contrast
-from ..results.document import CaseResult, Document, RunResult
+from ..results.document import CaseResult, Document, Finding, RunResult
+from ..results.gates import fresh_scores
 from ..results.scoring import mean, measured_score, total_cost
 from ..results.statistics import case_labels, full_marks, planned_runs, samples
-from ..results.verdict import Status, case_verdict
+from ..results.verdict import Status, verdict_in
 from ..text import plural
 from . import wording
 from .wording import line
@@ -58,9 +59,19 @@ class Row:
 
 
 def case_rows(document: Document, contrast: Contrast = WITH_WITHOUT) -> list[Row]:
-    """A row for each case, the most urgent first."""
-    labelled = zip(case_labels(document.cases), document.cases, strict=True)
-    rows = [_row(label, case, document.threshold_of(case), contrast) for label, case in labelled]
+    """A row for each case of one section, the most urgent first."""
+    findings = {label: gate.finding for gate in document.gates or [] for label in gate.cases or []}
+    rows = []
+    for label, case in zip(case_labels(document.cases), document.cases, strict=True):
+        row = _row(label, case, document.threshold_of(case), contrast)
+        if label in findings:
+            _blame(row, case, findings[label], contrast)
+        rows.append(row)
+    return by_urgency(rows)
+
+
+def by_urgency(rows: Iterable[Row]) -> list[Row]:
+    """Failures first, and last those with nothing to remark on."""
     return sorted(rows, key=_urgency)
 
 
@@ -79,7 +90,13 @@ def grouped(rows: Sequence[Row]) -> list[Row]:
 def headings(document: Document) -> list[str]:
     """The titles of the table's columns."""
     if has_two_arms(document):
-        return ["result", "case", *wording.arm_labels(document).values(), "delta", "cost"]
+        return [
+            "result",
+            "case",
+            *(wording.arm_labels(document)[arm] for arm in WITH_WITHOUT),
+            "delta",
+            "cost",
+        ]
     return ["result", "case", "score", "cost"]
 
 
@@ -118,13 +135,17 @@ def _urgency(row: Row) -> tuple[int, bool]:
 def _row(label: str, case: CaseResult, threshold: float, contrast: Contrast) -> Row:
     ours = case.runs_in(contrast.candidate)
     theirs = case.runs_in(contrast.baseline)
-    status, score, _ = case_verdict(ours, threshold)
+    status, score, _, is_flaky = verdict_in(case, contrast.candidate, threshold)
     other = measured_score(theirs)
     reasons = [line(case.error, 600)] if case.error else []
     if status == "failed":
         reasons.append(_shortfall(samples(ours), threshold))
     elif case.error or any(run.is_lost for run in theirs):
         status = "error"
+    further = case.further_runs_in(contrast.candidate)
+    if further:
+        count = wording.perfect_count([*ours, *further])
+        reasons.append(f"Flaky: {count}" if is_flaky else f"With further runs: {count}")
     reasons += _gaps(case)
     return Row(
         name=line(label),
@@ -132,10 +153,10 @@ def _row(label: str, case: CaseResult, threshold: float, contrast: Contrast) -> 
         score=score,
         other=other,
         delta=None if score is None or other is None else score - other,
-        cost=total_cost(run.cost_usd for run in ours + theirs),
+        cost=total_cost(run.cost_usd for run in case.all_runs),
         why=" ".join(map(_sentence, reasons)),
         incomplete=bool(case.incomplete),
-        case=case,
+        case=_with_added_runs(case),
         blank=(_blank(ours), _blank(theirs)),
     )
 
@@ -169,7 +190,7 @@ def _shortfall(runs: Sequence[RunResult], wanted: float) -> str:
 
 def _gaps(case: CaseResult) -> list[str]:
     """Why the case has fewer measured runs than it should."""
-    runs = case.all_runs
+    runs = case.planned_results
     gaps = []
     lost = [run for run in runs if run.is_lost]
     if lost:
@@ -203,3 +224,25 @@ def _dataset(name: str, examples: list[Row]) -> Row:
         incomplete=bool(incomplete),
         examples=examples,
     )
+
+
+def _blame(row: Row, case: CaseResult, finding: Finding | None, contrast: Contrast) -> None:
+    """Marks a case that the no-regression gate names."""
+    cause = "Regressed" if finding == "regressed" else "In doubt"
+    if case.confirming:
+        cause += f": {fresh_scores(case, contrast)}"
+    fresh = samples(case.confirming_runs_in(contrast.candidate))
+    if finding == "regressed":
+        row.status = "failed"
+    shortfall = _shortfall(fresh, 1) if fresh and not row.why else row.why
+    row.why = f"{cause}. {shortfall}".strip()
+
+
+def _with_added_runs(case: CaseResult) -> CaseResult:
+    """For display: the runs that were added stand in arms of their own, beside the planned ones."""
+    if not (case.further_runs or case.confirming):
+        return case
+    arms = dict(case.arms)
+    for kind, added in (("further", case.further_runs), ("confirming", case.confirming)):
+        arms |= {f"{arm} {kind}": runs for arm, runs in (added or {}).items()}
+    return case.model_copy(update={"arms": arms, "further_runs": None, "confirming": None})

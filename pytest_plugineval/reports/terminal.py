@@ -11,8 +11,9 @@ from rich.text import Text
 from ..results.compare import Comparison
 from ..results.document import Document
 from . import changes, rows
-from .overview import Note, overview
-from .rows import TableRow
+from .overview import Note, overview, parts_table
+from .rows import Row, TableRow
+from .wording import line
 
 _MAX_ROWS = 30
 _MAX_WARNINGS = 10
@@ -27,25 +28,40 @@ Line = tuple[int, Text, int]  # the indent of the first line, the text, the inde
 def summary(document: Document, *, width: int, color: bool) -> str:
     """One result."""
     seen = overview(document, _MAX_WARNINGS)
-    table = rows.headings(document), *rows.entries(document, seen.rows, _MAX_ROWS)
+    blocks: list[Iterable[Line]] = []
+    for section, part, _ in seen.parts:
+        # With several models the table that follows is the point, so only trouble is listed.
+        shown = [row for row in part.rows if not (section.model and row.is_plain)]
+        if shown:
+            title: Line = (0, Text(line(section.title), "bold underline"), 0)
+            blocks.append([title, *_cases(section.document, shown, width)])
+        if section.plugin and part.verdict:
+            blocks.append(_notes([part.verdict]))
+    if seen.parts:
+        blocks.append(_table(*parts_table(document, seen.parts), "", width))
+    else:
+        blocks.append(_cases(document, seen.rows, width))
     verdict = [seen.verdict] if seen.verdict else []
-    sections = [
-        _table(*table, width),
+    blocks += [
         _notes([*verdict, *seen.findings]),
         _notes(seen.warnings),
         _notes([*seen.notices, *seen.gates, seen.outcome]),
     ]
-    return _render(sections, width, color)
+    return _render(blocks, width, color)
+
+
+def _cases(document: Document, shown: Sequence[Row], width: int) -> Iterator[Line]:
+    return _table(rows.headings(document), *rows.entries(document, shown, _MAX_ROWS), width)
 
 
 def comparison(result: Comparison, *, width: int, color: bool) -> str:
     """Two results."""
-    sections = [
+    blocks = [
         _notes(changes.sides(result)),
         _table(changes.HEADINGS, *changes.entries(result, _MAX_ROWS), width),
         _notes(changes.conclusions(result)),
     ]
-    return _render(sections, width, color)
+    return _render(blocks, width, color)
 
 
 def _table(
@@ -82,16 +98,16 @@ def _notes(notes: Iterable[Note]) -> Iterator[Line]:
         yield 0, Text.assemble((label, f"bold {_STYLES[note.tone]}"), " ", note.text), 2
 
 
-def _render(sections: Iterable[Iterable[Line]], width: int, color: bool) -> str:
+def _render(blocks: Iterable[Iterable[Line]], width: int, color: bool) -> str:
     width = max(20, min(width, _MAX_WIDTH))
     output = io.StringIO()
     console = Console(
         file=output, width=width, color_system="standard" if color else None, no_color=not color
     )
-    for section in filter(None, map(list, sections)):
+    for block in filter(None, map(list, blocks)):
         if output.tell():
             console.line()
-        for first, text, later in section:
+        for first, text, later in block:
             fits = first + text.cell_len <= width
             parts = [text] if fits else text.wrap(console, max(10, width - max(first, later)))
             for index, part in enumerate(parts):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from ..results.contrast import WITH_WITHOUT
-from ..results.document import Document, RunResult
+from ..results.document import Document, GateResult, RunResult
 from ..results.scoring import TOLERANCE
 from ..text import one_line, plural, printable
 
@@ -116,12 +116,14 @@ def listing(names: Sequence[str], limit: int = 5) -> str:
 
 
 def arm_labels(document: Document) -> dict[str, str]:
-    """What each arm is called in a report."""
+    """What each arm of a section is called in a report, and so its added runs."""
     labels = {arm: arm for arm in WITH_WITHOUT}
     labels |= {arm: line(arm, 60) for case in document.cases for arm in case.arms}
     if document.suite.against:
         labels[WITH_WITHOUT.candidate] = "current"
         labels[WITH_WITHOUT.baseline] = line(document.suite.against, 60)
+    for arm in WITH_WITHOUT:
+        labels |= {f"{arm} {kind}": f"{labels[arm]}, {kind}" for kind in ("further", "confirming")}
     return labels
 
 
@@ -169,3 +171,15 @@ def run_facts(run: RunResult, document: Document) -> str:
 def saving(usd: float | None) -> str:
     """What reuse saved."""
     return f"saving {'an unknown amount' if usd is None else money(usd)}"
+
+
+def perfect_count(runs: Sequence[RunResult]) -> str:
+    """Such as `4 of 5 runs perfect`."""
+    measured = [run for run in runs if run.is_sample]
+    return f"{sum(run.passed for run in measured)} of {plural(len(measured), 'run')} perfect"
+
+
+def gate_title(gate: GateResult) -> str:
+    """Such as `Gate no-regression for my-plugin`."""
+    subject = " on ".join(filter(None, (gate.plugin, gate.model)))
+    return f"Gate {gate.name} for {line(subject, 120)}" if subject else f"Gate {gate.name}"

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from .contrast import WITH_WITHOUT
-from .document import CaseResult, Document, ReuseSummary, RunResult
+from .document import CaseResult, Document, GateResult, ReuseSummary, RunResult, SectionSummary
 from .gates import check_gates
-from .scoring import case_aggregates, suite_aggregates, total_cost
+from .scoring import case_aggregates, mean, suite_aggregates, total_cost
+from .sections import NO_PLUGIN, Section, contrasts_of, sections
 from .statistics import case_statistics, suite_statistics
-from .verdict import case_verdict
+from .verdict import verdict_in
 
 REPLAY_NOTICE = "This is a replay of saved replies, not a measurement of a model."
 
@@ -17,10 +18,12 @@ def conclude(document: Document) -> Document:
     cases = document.cases
     runs = [run for case in cases for run in case.all_runs]
     statuses = set()
+    candidates = [contrast.candidate for contrast in contrasts_of(document).values()]
     for case in cases:
-        verdict = case_verdict(case.runs_in(WITH_WITHOUT.candidate), document.threshold_of(case))
-        statuses.add(verdict.status)
-        case.passed = verdict.passed
+        verdicts = [verdict_in(case, arm, document.threshold_of(case)) for arm in candidates]
+        statuses |= {verdict.status for verdict in verdicts}
+        case.passed = all(verdict.passed for verdict in verdicts)
+        case.flaky = any(verdict.is_flaky for verdict in verdicts) or None
         case.aggregates = case_aggregates(case, WITH_WITHOUT)
         case.incomplete = _is_incomplete(case) or None
         case.statistics = case_statistics(case)
@@ -32,15 +35,18 @@ def conclude(document: Document) -> Document:
     document.notice = REPLAY_NOTICE if document.replay else None
     # A replay repeats one conversation, so its runs are not samples of anything.
     document.statistics = None if document.replay else suite_statistics(cases, WITH_WITHOUT)
+    parts = sections(document)
+    document.sections = [_summary(part) for part in parts] if len(parts) > 1 else None
     # A gate is about the whole suite, so it waits for the shards to be merged.
-    is_part = document.suite.shard and document.suite.shard.count > 1
-    document.gates = None if is_part else check_gates(document, WITH_WITHOUT) or None
+    is_shard = document.suite.shard and document.suite.shard.count > 1
+    gates = [] if is_shard else [gate for part in parts for gate in _gates(part)]
+    document.gates = gates or None
     document.reuse = _reuse(runs)
 
     has_failed = (
-        "failed" in statuses
+        not statuses.isdisjoint({"failed", "error"})
         or document.load_errors > 0
-        or any(run.lost for run in runs)
+        or any(run.lost for case in cases for run in case.planned_results)
         or any(not gate.passed for gate in document.gates or [])
     )
     if document.partial_reason == "interrupted":
@@ -65,3 +71,31 @@ def _reuse(runs: Sequence[RunResult]) -> ReuseSummary | None:
         saved_usd=total_cost(each.saved_usd for each in reused),
         oldest=min(each.made_at for each in reused),
     )
+
+
+def _summary(section: Section) -> SectionSummary:
+    document = section.document
+    document.statistics = None if document.replay else suite_statistics(document.cases)
+    runs = [run for case in document.cases for run in case.runs_in(WITH_WITHOUT.candidate)]
+    return SectionSummary(
+        plugin=section.plugin,
+        model=section.model,
+        aggregates=document.aggregates,
+        statistics=document.statistics,
+        cost_per_run_usd=mean(_first_cost(run) for run in runs if run.is_sample),
+    )
+
+
+def _first_cost(run: RunResult) -> float | None:
+    """What a run cost when it was made."""
+    return total_cost([run.cost_usd, run.reused.saved_usd if run.reused else 0])
+
+
+def _gates(section: Section) -> list[GateResult]:
+    if section.plugin == NO_PLUGIN:
+        return []  # cases that did not load, or that test no plugin
+    gates = check_gates(section.document)
+    for gate in gates:
+        gate.plugin = section.plugin
+        gate.model = section.model
+    return gates

@@ -22,6 +22,7 @@ SUMMARY_NAME = "summary.md"
 SCHEMA_VERSION = 1
 
 PartialReason = Literal["cost_ceiling", "auth_failed", "interrupted", "missing_shard"]
+Finding = Literal["regressed", "no regression found", "undecided"]
 
 _NULLABLE = {"error", "costUsd", "judgeCostUsd"}
 
@@ -91,6 +92,16 @@ class Reused(Part):
     saved_usd: float | None = None
 
 
+class ProbeFinding(Part):
+    """What took a probe's request."""
+
+    chosen: list[str]
+    cut: list[str] = []
+    """The skills whose descriptions were cut short in the list."""
+    dropped: list[str] = []
+    """The skills that were listed without their descriptions."""
+
+
 class RunResult(Part):
     """One graded or lost run."""
 
@@ -129,6 +140,7 @@ class RunResult(Part):
     trace_file: str | None = None
     """`tracePath` relative to this document, for results that have been moved."""
     kept_temp: str | None = None
+    probe: ProbeFinding | None = None
 
     @property
     def is_lost(self) -> bool:
@@ -233,13 +245,42 @@ class CaseResult(Part):
     advisories: list[str] | None = None
     statistics: dict[str, ArmStatistics] | None = None
 
+    identity: str | None = None
+    """Names the case whichever folder the pass was aimed at."""
+    plugins: list[str] | None = None
+    """The names of the plugins that it tests."""
+    is_probe: bool | None = Field(default=None, alias="probe")
+    """A trigger query, which the majority of its runs decides."""
+    only_firing: bool | None = None
+    """It is graded only on whether the plugin fired, which says nothing of the plugin's worth."""
+    further_runs: dict[str, list[RunResult]] | None = None
+    """By arm, the runs that `--eval-confirm` added. They count for `passed`, and for no score."""
+    flaky: bool | None = None
+    """It fell short in its planned runs, and reached its threshold with the further ones."""
+    confirming: dict[str, list[RunResult]] | None = None
+    """By arm, the fresh runs that the no-regression gate made of this suspect. They are in no
+    score and no p-value."""
+
+    def further_runs_in(self, arm: str) -> list[RunResult]:
+        return (self.further_runs or {}).get(arm, [])
+
+    def confirming_runs_in(self, arm: str) -> list[RunResult]:
+        return (self.confirming or {}).get(arm, [])
+
+    @property
+    def planned_results(self) -> list[RunResult]:
+        """The runs of all its arms, without those that were added."""
+        return [run for runs in self.arms.values() for run in runs]
+
     def runs_in(self, arm: str) -> list[RunResult]:
         """None, if the case does not have that arm."""
         return self.arms.get(arm, [])
 
     @property
     def all_runs(self) -> list[RunResult]:
-        return [run for runs in self.arms.values() for run in runs]
+        """Planned or added."""
+        groups = (self.arms, self.further_runs or {}, self.confirming or {})
+        return [run for arms in groups for runs in arms.values() for run in runs]
 
 
 class PluginInfo(Part):
@@ -251,6 +292,8 @@ class PluginInfo(Part):
     problem: str | None = None
     unsupported: list[str] | None = None
     """What the plugin uses and this engine does not run."""
+    digest: str | None = None
+    """Of the plugin's text."""
 
 
 class Shard(Part):
@@ -260,6 +303,14 @@ class Shard(Part):
     count: int
     suite_digest: str
     """Of all the suite's cases, so that shards of different suites are not merged."""
+
+
+class ModelArms(Part):
+    """The names that one model's arms have in each case, in a pass on several models."""
+
+    model: str
+    candidate: str
+    baseline: str
 
 
 class SuiteInfo(Part):
@@ -284,6 +335,11 @@ class SuiteInfo(Part):
     """The version of the plugin that ran in the `without` arm."""
     min_delta: float | None = None
     no_regression: bool | None = None
+    model_arms: list[ModelArms] | None = None
+    """With several models. The first has the arms `with` and `without`."""
+    changed_since: str | None = None
+    unchanged: list[str] | None = None
+    """The cases that were left out because nothing in them differs from `changedSince`."""
 
 
 class Aggregates(Part):
@@ -307,6 +363,15 @@ class Overhead(Part):
     cost_usd: float | None = None
 
 
+class Settling(Part):
+    """About what would settle an inconclusive verdict, if the delta is as measured."""
+
+    runs_per_arm: int | None = None
+    """Runs of each case in each arm, in all."""
+    cases: int | None = None
+    """Similar cases in all, at today's runs."""
+
+
 class Statistics(Part):
     """What the runs show about the difference between two arms."""
 
@@ -325,6 +390,9 @@ class Statistics(Part):
     overhead: Overhead | None = None
     idle_graders: dict[str, list[str]] | None = None
     """By case, the graders that passed in every run of both arms."""
+    to_settle: Settling | None = None
+    firing_only_cases: int | None = None
+    """Cases that are left out, because they are graded only on whether the plugin fired."""
 
 
 class GateResult(Part):
@@ -333,6 +401,45 @@ class GateResult(Part):
     name: Literal["min-delta", "no-regression"]
     passed: bool
     explanation: str
+    plugin: str | None = None
+    """In a pass on several plugins, each has a gate of its own."""
+    model: str | None = None
+    """So has each of several models."""
+    finding: Finding | None = None
+    """How `no-regression` ended."""
+    cases: list[str] | None = None
+    """Those that regressed, or that were still in doubt."""
+
+
+class Confirmation(Part):
+    """How the no-regression gate's test ended, for one plugin on one model in one shard."""
+
+    plugin: str | None = None
+    model: str
+    finding: Finding
+    evidence: float
+    """What the bets against "no case is worse" multiplied their stake by."""
+    needed: float
+    """The evidence at which a regression is found."""
+    suspects: int
+    runs: int
+    """The fresh runs that it made."""
+    cases: list[str] = []
+    """By folder and name, those that regressed or were still in doubt."""
+    ran_out_of: Literal["runs", "money", "usable runs", "time"] | None = None
+    catches: float | None = None
+    """A steady case that fell to this rate of passing would be caught nine times in ten."""
+
+
+class SectionSummary(Part):
+    """One plugin on one model, in a pass that has several of either."""
+
+    plugin: str | None = None
+    model: str | None = None
+    aggregates: Aggregates
+    statistics: Statistics | None = None
+    cost_per_run_usd: float | None = None
+    """What a run with the plugin cost when it was made, judges included."""
 
 
 class ReuseSummary(Part):
@@ -341,6 +448,16 @@ class ReuseSummary(Part):
     runs: int
     saved_usd: float | None = None
     oldest: str
+
+
+class Commit(Part):
+    """The git commit that the suite's root was at."""
+
+    sha: str
+    branch: str | None = None
+    subject: str | None = None
+    dirty: bool | None = None
+    """Files under the root had uncommitted changes."""
 
 
 class Document(Part):
@@ -369,6 +486,9 @@ class Document(Part):
     statistics: Statistics | None = None
     gates: list[GateResult] | None = None
     reuse: ReuseSummary | None = None
+    commit: Commit | None = None
+    sections: list[SectionSummary] | None = None
+    confirmations: list[Confirmation] | None = None
     stopped_at_failure: bool | None = None
     """pytest's `-x` or `--maxfail` ended the pass, which is then partial and has failed."""
 

@@ -87,6 +87,8 @@ def suite_statistics(
     paired = [case for case in cases if contrast.baseline in case.arms and not case.error]
     if not paired:
         return None
+    firing_only = sum(bool(case.only_firing) for case in paired)
+    fired = [run.fired for case in paired for run in samples(case.runs_in(contrast.candidate))]
     pairs = [
         Pair(
             ours=case.runs_in(contrast.candidate),
@@ -94,9 +96,13 @@ def suite_statistics(
             planned=sum(planned_runs(case, arm) for arm in contrast),
         )
         for case in paired
+        if not case.only_firing
     ]
     result = paired_statistics(pairs)
-    result.fired_rate = mean(run.fired for pair in pairs for run in samples(pair.ours))
+    if not pairs:  # no run is missing; there is just nothing to go on
+        result.verdict = "inconclusive"
+    result.firing_only_cases = firing_only or None
+    result.fired_rate = mean(fired)
     idle = {
         label: idle_graders(case, contrast)
         for label, case in zip(case_labels(cases), cases, strict=True)

@@ -6,9 +6,18 @@ from typing import Literal, NamedTuple
 
 from ..clock import timestamp
 from ..errors import Rejected, RunLost
-from ..results.document import Abort, GraderResult, Reused, RunResult, SavedFile, Tokens
+from ..results.document import (
+    Abort,
+    GraderResult,
+    ProbeFinding,
+    Reused,
+    RunResult,
+    SavedFile,
+    Tokens,
+)
 from ..results.scoring import meets, run_score, total_cost
 from ..runs.agent_run import AgentRun, RunId
+from ..runs.probe import finding_of
 from ..text import scrub
 from ..transcript import Transcript
 from .attempt import Attempt
@@ -164,6 +173,8 @@ def _result(
         result.mocks = run.mocks
         result.agent_cost_usd = run.cost_usd
         result.fired = run.fired
+        finding = finding_of(transcript)
+        result.probe = ProbeFinding(**finding) if finding else None
     if run and run.origin == "reused":
         saved = total_cost([run.cost_usd, *meter.saved])
         result.reused = Reused(made_at=run.made_at, saved_usd=saved)

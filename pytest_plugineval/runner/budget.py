@@ -56,6 +56,11 @@ class Spend(NamedTuple):
     """The same, of its requests in flight."""
 
 
+def sum_of_spends(spends: Iterable[Spend]) -> Spend:
+    """Where several Budgets stand together."""
+    return Spend(*(sum(figures) for figures in zip(*spends, strict=True)))
+
+
 class Budget:
     """Admits runs and requests while there is room for them, and counts what they spend.
 

@@ -25,7 +25,7 @@ from ..store.store import Store
 from ..workspace.folders import Folders
 from .assemble import unstartable_outcome
 from .attempt import Attempt
-from .budget import Budget, check_prices
+from .budget import Budget, Spend, check_prices
 from .lifecycle import carry_out, machine_errors_as_setup_errors
 from .obtain import obtain_run
 from .outcome import RunOutcome, stopped_outcome
@@ -169,6 +169,10 @@ class Runner:
         """Stops a submitted run that nobody waits for any more."""
         if run_id in self._jobs:
             self._scheduler.withdraw(self._jobs[run_id])
+
+    def hear_of_spending(self, others: Spend) -> None:
+        """Tells the budget where the other Runners under its ceiling stand."""
+        self._scheduler.call_soon(lambda: self.budget.hear(others))
 
     def recover_runs(self) -> None:
         """From now on, takes from the store what another Runner of this pass has finished."""

@@ -65,6 +65,11 @@ class Scheduler:
             if not self._loop.is_closed():
                 self._loop.call_soon_threadsafe(self._withdraw, job)
 
+    def call_soon(self, function: Callable[[], None]) -> None:
+        """Has the loop's thread call a function, unless the scheduler is closed."""
+        with contextlib.suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(function)
+
     def stop_soon(self) -> None:
         """Cancels all work without waiting. Unlike `close`, a job may call this."""
         if threading.current_thread() is self._thread:

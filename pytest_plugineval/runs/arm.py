@@ -22,15 +22,28 @@ class Arm:
     mocks: Sequence[Mock] = ()
     compared_with: "Arm | None" = None
     """Should the two arms prove alike, they still never share a stored run."""
+    role: str | None = None
+    """`with` or `without`, where its name also has to tell one model from another."""
+    neighbours: int = 0
+    """So many of its plugins, the last ones, are only there to compete and are not under test."""
     is_confirming: bool = False
     """Its runs are evidence about this arm and `compared_with`, so they share no stored run with
     any other comparison, nor with the runs that screened for this one."""
 
+    @property
+    def side(self) -> str:
+        """What graders know it as."""
+        return self.role or self.name
+
+    @property
+    def under_test(self) -> list[Plugin]:
+        return list(self.plugins[: len(self.plugins) - self.neighbours])
+
     def has_fired(self, task: Task, calls: Sequence[ToolCall]) -> bool | None:
         """Whether a run used a skill, agent or MCP tool of the plugins; None if they have none."""
-        skills = [skill for plugin in self.plugins for skill in plugin.skills]
-        agents = [agent.id for plugin in self.plugins for agent in plugin.agents]
-        servers = [server for plugin in self.plugins for server in plugin.servers]
+        skills = [skill for plugin in self.under_test for skill in plugin.skills]
+        agents = [agent.id for plugin in self.under_test for agent in plugin.agents]
+        servers = [server for plugin in self.under_test for server in plugin.servers]
         if not (skills or agents or servers):
             return None
         server_prefixes = tuple(f"mcp__{server.full_name}__" for server in servers)

@@ -1,87 +1,44 @@
 """From a case and the user's options to the arms that it runs in."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from shlex import quote
 
 from ..errors import FileError, FileErrors, UsageError
 from ..files import inside, real
-from ..graders.base import Grader
-from ..graders.built_in import target_of
-from ..graders.grading import Grading
-from ..graders.tools import ToolUsed
 from ..layout import is_plugin, nearest_plugin
 from ..llm import models
 from ..mocks.files import MockFolder, combine, read_mock_folder
 from ..permissions.grants import Grants, names_tool
-from ..results.contrast import WITH_WITHOUT
-from ..runner.plan import RunPlan
+from ..results.contrast import WITH_WITHOUT, Contrast
 from ..runs.arm import Arm
 from ..settings import Settings
 from ..subject.loading import load_plugin
 from ..subject.plugin import Plugin
 from .case import Case, Location
+from .firing import indicators_of, is_graded_only_on_firing
+from .planned import PlannedCase as PlannedCase
 
-
-@dataclass(frozen=True, eq=False)
-class PlannedCase:
-    """A case as one pass runs it: with the options applied, in its arms, so many times."""
-
-    case: Case
-    arms: Mapping[str, Arm]
-    """By name. The first has the plugin under test."""
-    runs: int
-    """In each arm."""
-    unserved: Mapping[str, str] = field(default_factory=dict)
-    """The MCP tools that it wants and will not get, each with its cure."""
-
-    @property
-    def key(self) -> str:
-        """Tells it from all other cases, on any machine."""
-        return self.case.task.name
-
-    @property
-    def candidate(self) -> Arm:
-        """The arm that the case passes or fails by."""
-        return self.arms[WITH_WITHOUT.candidate]
-
-    @property
-    def advisories(self) -> list[str]:
-        """What would give the case the tools that it wants."""
-        cures = {
-            tool: f"was not granted; pass --eval-allow-tools {quote(tool)}"
-            for tool in self.case.ungranted
-        }
-        cures |= self.unserved
-        return [f"this case wants {tool}, which {cure}" for tool, cure in cures.items()]
-
-    def grading_in(self, arm: Arm) -> Grading:
-        grading = self.case.grading
-        return grading if arm.plugins or not grading.indicators else grading.without_indicators()
-
-    def plan(self, arm: str, number: int) -> RunPlan:
-        """One run. Its number may lie beyond `runs`."""
-        return RunPlan(self.case.task, self.arms[arm], number, self.grading_in(self.arms[arm]))
-
-    @property
-    def plans(self) -> list[RunPlan]:
-        """The planned runs, arm by arm."""
-        return [self.plan(arm, number) for arm in self.arms for number in range(1, self.runs + 1)]
+# With --eval-confirm, a case that is below its threshold gets up to this many runs in all.
+MOST_RUNS = 15
+MAJORITY = 0.51
 
 
 class Planner:
     """Applies a pass's options to its cases. `earlier` gives the old version of a plugin's root."""
 
-    def __init__(self, settings: Settings, earlier: Callable[[Path], Path]) -> None:
+    def __init__(self, settings: Settings, earlier: Callable[[Path], Path | None]) -> None:
         self._settings = settings
-        self._load_plugin = cache(load_plugin)
+        self.load_plugin = cache(load_plugin)
         self._mock_folder = cache(read_mock_folder)
         self._nearest_plugin = cache(nearest_plugin)
         self._earlier = cache(earlier)
-        self._named = [self._named_plugin(path) for path in settings.plugin]
+        self.named = [self._named_plugin(path) for path in settings.plugin]
+        self.neighbours = [self._named_plugin(path, "--eval-beside") for path in settings.beside]
         self._datasets: dict[Location, PlannedCase] = {}
 
     def plan(self, case: Case, key: str, is_installed: bool) -> PlannedCase:
@@ -108,7 +65,8 @@ class Planner:
         if self._has_two_arms(case, plugins, is_installed):
             sides[WITH_WITHOUT.baseline] = self._baseline_plugins(plugins)
         runs = settings.runs or case.runs
-        problem = next((plugin.problem for plugin in plugins if plugin.problem), None)
+        problems = (plugin.problem for plugin in (*plugins, *self.neighbours) if plugin.problem)
+        problem = next(problems, None)
         if problem:  # one error says it
             sides = {WITH_WITHOUT.candidate: plugins}
             runs = 1
@@ -118,22 +76,49 @@ class Planner:
             mock_folders = []
             problem = problem or str(error)
 
-        arms = self._arms(case, sides, mock_folders)
-        candidate = arms[WITH_WITHOUT.candidate]
-        indicators = _indicators(case, candidate) if len(arms) > 1 else frozenset()
+        arms, contrasts = self._arms(case, sides, mock_folders)
+        candidate = arms[contrasts[0].candidate]
+        # With an earlier version in the other arm, firing is fair to score.
+        is_against_nothing = sides.get(WITH_WITHOUT.baseline) == []
+        indicators = indicators_of(case, candidate) if is_against_nothing else frozenset()
         case = replace(
             case,
             task=replace(case.task, name=key, grants=self._grants(case)),
             grading=replace(case.grading, indicators=indicators),
-            threshold=case.threshold if settings.threshold is None else settings.threshold,
+            threshold=self._threshold(case),
             setup_error=problem or case.setup_error or self._obstacle(case, plugins),
         )
-        return PlannedCase(case, arms, runs, dict(_unserved_tools(case, candidate, settings)))
+        return PlannedCase(
+            case,
+            arms,
+            contrasts,
+            runs,
+            most_runs=self._most_runs(case, runs),
+            screens=settings.screens,
+            only_firing=is_against_nothing and is_graded_only_on_firing(case, candidate),
+            unserved=dict(_unserved_tools(case, candidate, settings)),
+        )
+
+    def _threshold(self, case: Case) -> float:
+        """Under the pull-request gate, only one that somebody chose applies."""
+        settings = self._settings
+        if settings.is_pull_request_gate and (settings.threshold is None or case.is_probe):
+            return case.threshold if case.has_own_threshold else 0
+        if case.is_probe:
+            return MAJORITY
+        return case.threshold if settings.threshold is None else settings.threshold
+
+    def _most_runs(self, case: Case, runs: int) -> int:
+        if self._settings.replay:
+            return runs
+        if case.is_probe:
+            return runs + 1 if runs % 2 == 0 else runs  # one more settles a split
+        return max(runs, MOST_RUNS) if self._settings.confirm else runs
 
     def _grants(self, case: Case) -> Grants:
         settings = self._settings
         return Grants(
-            allowed=settings.allow_tools,
+            allowed=(*settings.allow_tools, *case.task.grants.allowed),
             withheld=(*settings.disallow_tools, *case.task.grants.withheld),
             listed=case.task.grants.listed,
             only_listed=settings.only_listed_tools,
@@ -152,23 +137,27 @@ class Planner:
             raise FileErrors(errors)
 
     def _plugins(self, case: Case) -> list[Plugin]:
-        if self._named:
-            return self._named
+        if case.plugins:
+            return list(case.plugins)
+        if self.named:
+            return self.named
         if case.plugin_roots:
-            return [self._load_plugin(root) for root in case.plugin_roots]
+            return [self.load_plugin(root) for root in case.plugin_roots]
         location = case.location
         nearest = self._nearest_plugin(location.folder.parent, location.root)
         nearest = nearest or self._nearest_plugin(location.folder, location.root)
-        return [self._load_plugin(nearest)] if nearest else []
+        return [self.load_plugin(nearest)] if nearest else []
 
-    def _named_plugin(self, path: Path) -> Plugin:
+    def _named_plugin(self, path: Path, option: str = "--eval-plugin") -> Plugin:
         root = real(path.parent if path.name == "SKILL.md" else path)
-        if not root.is_dir() or not (is_plugin(root) or self._load_plugin(root).skills):
-            raise UsageError(f"--eval-plugin {path} is not a plugin, a skill or a folder of skills")
-        return self._load_plugin(root)
+        if not root.is_dir() or not (is_plugin(root) or self.load_plugin(root).skills):
+            raise UsageError(f"{option} {path} is not a plugin, a skill or a folder of skills")
+        return self.load_plugin(root)
 
     def _has_two_arms(self, case: Case, plugins: list[Plugin], is_installed: bool) -> bool:
         settings = self._settings
+        if case.is_probe and not settings.against:  # with no plugin, nothing could fire
+            return False
         if settings.ablation == "with-without" or settings.against:
             if not plugins:
                 cure = "add .claude-plugin/plugin.json or a `plugins` key, or pass --eval-plugin"
@@ -185,7 +174,10 @@ class Planner:
             return []
         earlier = []
         for plugin in plugins:
-            old = self._load_plugin(self._earlier(plugin.root))
+            root = self._earlier(plugin.root)
+            if not root:  # it is new, so it is compared with no plugin
+                continue
+            old = self.load_plugin(root)
             if old.problem or not (is_plugin(old.root) or old.skills):
                 raise UsageError(old.problem or f"{against} holds no plugin {plugin.name}")
             earlier.append(old)
@@ -202,22 +194,35 @@ class Planner:
 
     def _arms(
         self, case: Case, sides: Mapping[str, list[Plugin]], mock_folders: list[MockFolder]
-    ) -> dict[str, Arm]:
-        model = models.agent_model(
-            self._settings.model or case.preferred_model, self._settings.environ
-        )
+    ) -> tuple[dict[str, Arm], list[Contrast]]:
+        """Each side on each model."""
         candidate_mocks = combine(mock_folders, sides[WITH_WITHOUT.candidate])
         plugins_servers = {mock.server for mock in candidate_mocks if mock.declared}
+        roots = {plugin.root for plugin in sides[WITH_WITHOUT.candidate]}
+        neighbours = [plugin for plugin in self.neighbours if plugin.root not in roots]
         arms: dict[str, Arm] = {}
-        for name, plugins in sides.items():
-            # A mock of the plugin's own server goes with the plugin.
-            mocks = [
-                mock
-                for mock in combine(mock_folders, plugins)
-                if mock.declared or mock.server not in plugins_servers
-            ]
-            arms[name] = Arm(name, model, plugins, mocks, arms.get(WITH_WITHOUT.candidate))
-        return arms
+        contrasts = []
+        for model, contrast in model_contrasts(self._settings, case.preferred_model).items():
+            contrasts.append(contrast)
+            for side, name in zip(WITH_WITHOUT, contrast, strict=True):
+                if side not in sides:
+                    continue
+                # A mock of the plugin's own server goes with the plugin.
+                mocks = [
+                    mock
+                    for mock in combine(mock_folders, sides[side])
+                    if mock.declared or mock.server not in plugins_servers
+                ]
+                arms[name] = Arm(
+                    name,
+                    model,
+                    [*sides[side], *neighbours],
+                    mocks,
+                    compared_with=arms.get(contrast.candidate),
+                    role=side,
+                    neighbours=len(neighbours),
+                )
+        return arms, contrasts
 
     def _obstacle(self, case: Case, plugins: list[Plugin]) -> str | None:
         """What the case asks for, and the options or the plugins do not give."""
@@ -240,21 +245,6 @@ class Planner:
         return None
 
 
-def _indicators(case: Case, candidate: Arm) -> frozenset[str]:
-    """The graders that an arm without the plugin could never pass, unless no other has weight."""
-    mocks_are_plugins = bool(candidate.mocks) and all(mock.declared for mock in candidate.mocks)
-
-    def needs_plugin(grader: Grader) -> bool:
-        if grader.arm:
-            return grader.arm == "with-only"
-        is_skill = isinstance(grader, ToolUsed) and grader.tool == "Skill"
-        return is_skill or (mocks_are_plugins and target_of(grader) == "mock_calls")
-
-    found = frozenset(grader.name for grader in case.graders if needs_plugin(grader))
-    others_have_weight = any(grader.weight for grader in case.graders if grader.name not in found)
-    return found if others_have_weight else frozenset()
-
-
 def _unserved_tools(case: Case, arm: Arm, settings: Settings) -> Iterator[tuple[str, str]]:
     """Each tool of the plugin's MCP servers that the case wants and will not get, with the cure."""
     servers = [server for plugin in arm.plugins for server in plugin.servers]
@@ -272,3 +262,19 @@ def _unserved_tools(case: Case, arm: Arm, settings: Settings) -> Iterator[tuple[
             yield wanted, "has no mock, though its server is mocked; add one"
         elif flags:
             yield wanted, f"has no mock; add one, or pass {' '.join(flags)}"
+
+
+def model_contrasts(settings: Settings, preferred: str | None = None) -> dict[str, Contrast]:
+    """By each model's id, the names of its arms, which gain its name if there are several."""
+    names: dict[str, str] = {}
+    for name in settings.models:
+        names.setdefault(models.agent_model(name, settings.environ), name)
+    if len(names) < 2:
+        return {
+            next(iter(names), None) or models.agent_model(preferred, settings.environ): WITH_WITHOUT
+        }
+    contrasts = {}
+    for model, name in names.items():
+        suffix = re.sub(r"[^\w.-]+", "-", name)  # it goes into item names and file names
+        contrasts[model] = Contrast(*(f"{side}-{suffix}" for side in WITH_WITHOUT))
+    return contrasts

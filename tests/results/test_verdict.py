@@ -31,7 +31,7 @@ def scored(*scores):
     ],
 )
 def test_verdicts(runs, threshold, expected):
-    assert case_verdict(runs, threshold) == pytest.approx(expected)
+    assert case_verdict(runs, threshold)[:3] == pytest.approx(expected)
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8), st.floats(0, 1))
