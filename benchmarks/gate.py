@@ -27,7 +27,7 @@ def draw_suite(rng, cases):
 
 
 def run_gate(rng, old, new, graders=1, lost=0.0, parts=1):
-    """Whether the gate is red, and how many runs it made. `parts` are plugins or shards."""
+    """Whether the gate is red, and how many runs it made. `parts` are shards."""
 
     def score(chance):
         if rng.random() < lost:
@@ -86,7 +86,7 @@ def main():
         "50 cases": {"cases": 50},
         "20 cases of four graders": {"graders": 4},
         "20 cases, a tenth of the runs lost": {"lost": 0.1},
-        "20 cases in four plugins or shards": {"parts": 4},
+        "20 cases in four shards": {"parts": 4},
     }
     print("| Suite |", " | ".join(EDITS), "|")
     for name, conditions in rows.items():

@@ -11,7 +11,6 @@ import random
 from statistics import fmean
 
 from pytest_plugineval.results.document import CaseResult, Document, RunResult, SuiteInfo
-from pytest_plugineval.results.gates import check_gates
 from pytest_plugineval.results.statistics import suite_statistics, wilson
 
 RUNS = 3
@@ -43,12 +42,12 @@ def simulate_suite(rng, score, effect, size, loss=0.0):
         base = rng.betavariate(0.7, 0.7)  # many cases are nearly always passed, or nearly never
         arms = {"with": arm(effect(rng, base)), "without": arm(base)}
         cases.append(CaseResult(name=str(number), dir="", arms=arms, planned_runs=RUNS))
-    suite = SuiteInfo(root="", no_regression=True)
+    suite = SuiteInfo(root="")
     return Document(started_at="", suite=suite, cases=cases, statistics=suite_statistics(cases))
 
 
 def rates(kind, effect, size, suites, seed=0, loss=0.0):
-    """How often each verdict is given, the interval holds the truth, and the gate fails."""
+    """How often each verdict is given, and the interval holds the truth."""
     rng = random.Random(f"{seed} {kind} {effect} {size} {loss}")
     shift, truth = EFFECTS[effect]
     documents = [simulate_suite(rng, SCORES[kind], shift, size, loss) for _ in range(suites)]
@@ -57,7 +56,6 @@ def rates(kind, effect, size, suites, seed=0, loss=0.0):
         "helps": fmean(each.verdict == "helps" for each in found),
         "hurts": fmean(each.verdict == "hurts" for each in found),
         "covered": fmean(s.interval.low <= truth <= s.interval.high for s in found if s.interval),
-        "gate": fmean(not check_gates(document)[0].passed for document in documents),
     }
 
 
@@ -77,15 +75,15 @@ def main():
     parser.add_argument("--suites", type=int, default=1000, help="for each row and effect")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print("| Scores | Cases | False helps | False hurts | Gain found | Coverage | Gate trips |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Scores | Cases | False helps | False hurts | Gain found | Coverage |")
+    print("|---|--:|--:|--:|--:|--:|")
     settings = [(kind, size, 0.0) for kind in SCORES for size in SIZES]
     for kind, size, loss in [*settings, ("pass or fail", 10, 0.1)]:
         none, even, patchy = (
             rates(kind, effect, size, options.suites, options.seed, loss) for effect in EFFECTS
         )
         covered = min(each["covered"] for each in (none, even, patchy))
-        figures = [none["helps"], none["hurts"], even["helps"], covered, none["gate"]]
+        figures = [none["helps"], none["hurts"], even["helps"], covered]
         label = f"{kind}, {loss:.0%} of runs lost" if loss else kind
         print(f"| {label} | {size} | {' | '.join(f'{x:.1%}' for x in figures)} |", flush=True)
     print("\n| Scores | Coverage of a case's band |\n|---|--:|")

@@ -32,15 +32,7 @@ RUN_BUDGET = 10 * MIB
 
 def render(document: Document, folder: Path, *, saved_in: Path | None = None) -> str:
     """`folder` holds the document. Links to traces start from `saved_in`, by default the same."""
-    environment = Environment(
-        loader=FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        finalize=_shown,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        optimized=False,  # compiling takes longer than rendering
-    )
+    environment = template_environment()
     seen = overview(document, _MAX_WARNINGS)
     links = _Links(real(folder), real(saved_in or folder))
     environment.globals.update(
@@ -70,7 +62,20 @@ def render(document: Document, folder: Path, *, saved_in: Path | None = None) ->
         shortened=details.shortened,
         style=Markup(style),
         script=Markup(script),
-        digest=_digest,
+        digest=csp_digest,
+    )
+
+
+def template_environment() -> Environment:
+    """Loads our templates, and escapes all that they are given."""
+    return Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,  # compiling takes longer than rendering
     )
 
 
@@ -83,7 +88,7 @@ def _weight(markup: str) -> int:
     return len(markup) + 100 * markup.count("<")
 
 
-def _digest(source: str) -> str:
+def csp_digest(source: str) -> str:
     """For the content security policy, which allows the page's own style and script alone."""
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 

@@ -270,21 +270,22 @@ def parts_table(
 ) -> tuple[list[str], list[TableRow]]:
     """The headings, and a line for each plugin on each model."""
     labels = wording.arm_labels(document)
-    subject = "model" if parts[0].section.plugin is None else "plugin"
-    headings = ["result", subject, *(labels[arm] for arm in WITH_WITHOUT), "delta", "verdict"]
+    compares = any(part.seen.other is not None for part in parts)
+    columns = (
+        [*(labels[arm] for arm in WITH_WITHOUT), "delta", "verdict"] if compares else ["score"]
+    )
     lines = []
     for section, seen, cost in parts:
-        has_both = seen.score is not None and seen.other is not None
-        figures = [
-            wording.score(seen.score),
-            wording.score(seen.other),
-            wording.delta((seen.score or 0) - (seen.other or 0) if has_both else None),
-            seen.statistics.verdict if seen.statistics else wording.ABSENT,
-            wording.ABSENT if cost is None else money(cost),
-        ]
+        figures = [wording.score(seen.score)]
+        if compares:
+            delta = None if seen.score is None or seen.other is None else seen.score - seen.other
+            verdict = seen.statistics.verdict if seen.statistics else wording.ABSENT
+            figures += [wording.score(seen.other), wording.delta(delta), verdict]
+        figures.append(wording.ABSENT if cost is None else money(cost))
         status = seen.outcome.label.lower()
         lines.append(TableRow(status, seen.outcome.tone, line(section.title), figures, ""))
-    return [*headings, "cost a run"], lines
+    subject = "model" if parts[0].section.plugin is None else "plugin"
+    return ["result", subject, *columns, "cost a run"], lines
 
 
 def _unchanged(document: Document) -> Iterator[Note]:

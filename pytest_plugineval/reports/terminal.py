@@ -36,35 +36,35 @@ def summary(document: Document, *, width: int, color: bool) -> str:
             title: Line = (0, Text(line(section.title), "bold underline"), 0)
             blocks.append([title, *_cases(section.document, shown, width)])
         if section.plugin and part.verdict:
-            blocks.append(_notes([part.verdict]))
+            blocks.append(note_lines([part.verdict]))
     if seen.parts:
-        blocks.append(_table(*parts_table(document, seen.parts), "", width))
+        blocks.append(table_lines(*parts_table(document, seen.parts), "", width))
     else:
         blocks.append(_cases(document, seen.rows, width))
     verdict = [seen.verdict] if seen.verdict else []
     blocks += [
-        _notes([*verdict, *seen.findings]),
-        _notes(seen.warnings),
-        _notes([*seen.notices, *seen.gates, seen.outcome]),
+        note_lines([*verdict, *seen.findings]),
+        note_lines(seen.warnings),
+        note_lines([*seen.notices, *seen.gates, seen.outcome]),
     ]
-    return _render(blocks, width, color)
+    return render_blocks(blocks, width, color)
 
 
 def _cases(document: Document, shown: Sequence[Row], width: int) -> Iterator[Line]:
-    return _table(rows.headings(document), *rows.entries(document, shown, _MAX_ROWS), width)
+    return table_lines(rows.headings(document), *rows.entries(document, shown, _MAX_ROWS), width)
 
 
 def comparison(result: Comparison, *, width: int, color: bool) -> str:
     """Two results."""
     blocks = [
-        _notes(changes.sides(result)),
-        _table(changes.HEADINGS, *changes.entries(result, _MAX_ROWS), width),
-        _notes(changes.conclusions(result)),
+        note_lines(changes.sides(result)),
+        table_lines(changes.HEADINGS, *changes.entries(result, _MAX_ROWS), width),
+        note_lines(changes.conclusions(result)),
     ]
-    return _render(blocks, width, color)
+    return render_blocks(blocks, width, color)
 
 
-def _table(
+def table_lines(
     headings: list[str], entries: Sequence[TableRow], rest: str, width: int
 ) -> Iterator[Line]:
     """Each reason goes under its row, where it has room at any width."""
@@ -92,13 +92,15 @@ def _table(
         yield 0, Text(rest, "dim"), 2
 
 
-def _notes(notes: Iterable[Note]) -> Iterator[Line]:
+def note_lines(notes: Iterable[Note]) -> Iterator[Line]:
+    """Each note as a labelled paragraph."""
     for note in notes:
         label = note.label + ("." if ":" in note.label else ":")
         yield 0, Text.assemble((label, f"bold {_STYLES[note.tone]}"), " ", note.text), 2
 
 
-def _render(blocks: Iterable[Iterable[Line]], width: int, color: bool) -> str:
+def render_blocks(blocks: Iterable[Iterable[Line]], width: int, color: bool) -> str:
+    """Wraps the lines to a width, with an empty line between blocks."""
     width = max(20, min(width, _MAX_WIDTH))
     output = io.StringIO()
     console = Console(

@@ -303,6 +303,8 @@ class Shard(Part):
     count: int
     suite_digest: str
     """Of all the suite's cases, so that shards of different suites are not merged."""
+    digests: dict[str, str] = {}
+    """By what it is of, a digest of all else that shards must have in common."""
 
 
 class ModelArms(Part):
@@ -370,6 +372,8 @@ class Settling(Part):
     """Runs of each case in each arm, in all."""
     cases: int | None = None
     """Similar cases in all, at today's runs."""
+    delta: float
+    """The difference that these figures would show four times in five."""
 
 
 class Statistics(Part):

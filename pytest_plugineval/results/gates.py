@@ -101,7 +101,9 @@ def _no_regression(document: Document, contrast: Contrast) -> GateResult:
     undecided = [each for each in document.confirmations if each.finding == "undecided"]
     if regressed:
         labels, evidence = _evidence(document, regressed, contrast)
-        return _finding("regressed", f"Regressed: {evidence}.", labels)
+        plugins = dict.fromkeys(each.plugin for each in regressed if each.plugin)
+        where = f" in {one_line(', '.join(plugins))}" if plugins else ""
+        return _finding("regressed", f"Regressed{where}: {evidence}.", labels)
     if undecided:
         labels, evidence = _evidence(document, undecided, contrast)
         cure = _CURES[undecided[0].ran_out_of or "runs"]

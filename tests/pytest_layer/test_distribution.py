@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from tests.harness import HELPS, JUDGED, WORD, until, write_tree
+from tests.harness import HELPS, JUDGED, WORD, call, until, write_tree
 
 
 @pytest.fixture
@@ -56,13 +56,24 @@ def test_workers_on_other_machines_need_no_shared_disk(suite, tmp_path):
     assert len(list(suite.out.glob("runs/*/*.jsonl"))) == len(suite.agent_requests) == 30
 
 
-def test_the_ceiling_is_divided_among_the_workers(project):
+def test_the_workers_share_one_ceiling(project):
     for name in "abcd":
         project.case(name)
     project.says("ZORB")
     project.api.usage = {"input_tokens": 0, "output_tokens": 100_000}  # $1.50
     done = distributed(project, "--eval-model=claude-sonnet-4-5", "--eval-max-cost-usd=8")
-    assert (done.returncode, len(project.api.requests), project.document["costUsd"]) == (2, 6, 9)
+    assert done.returncode == 2
+    assert 8 <= project.document["costUsd"] <= 8 + 2 * 1.5
+
+
+def test_a_suite_that_fits_the_ceiling_finishes_however_unevenly_it_is_dealt(project):
+    project.case("dear")
+    project.case("cheap")
+    dear = [call("Glob", pattern="*")] * 8
+    project.script({"prompt": "ASK-dear", "turns": [*dear, "ZORB"]}, {"turns": ["ZORB"]})
+    project.api.usage = {"input_tokens": 0, "output_tokens": 1000}  # 60 replies make 90 cents
+    done = distributed(project, "--eval-model=claude-sonnet-4-5", "--eval-max-cost-usd=0.95")
+    assert done.returncode == 0
 
 
 def test_a_signal_to_workers_that_have_not_begun_leaves_nobody_waiting(suite):

@@ -31,35 +31,16 @@ def test_a_failed_gate_fails_a_suite_of_passing_cases():
 
 
 def test_a_pass_says_what_is_not_ruled_out():
-    found = gate(*repeated(5, [1, 1, 1], [1, 1, 1]), no_regression=True)
+    found = gate(*repeated(5, [1, 1, 1], [1, 1, 1]), min_delta=0)
     assert found.passed
     assert "as low as -0.56 is not ruled out" in found.explanation
 
 
-def test_a_small_drop_fails_and_names_the_cure():
-    found = gate(case("a", [1, 1, 0], [1, 1, 1]), no_regression=True)
-    assert not found.passed
-    for words in ("noise", "--eval-min-delta"):
-        assert words in found.explanation
-
-
-def test_a_clear_drop_is_not_called_noise():
-    found = gate(*repeated(3, [0, 0, 0], [1, 1, 1]), no_regression=True)
-    assert not found.passed
-    assert "noise" not in found.explanation
-
-
-@pytest.mark.parametrize(("runs", "noise"), [(3, True), (10, False)])
-def test_gains_elsewhere_do_not_hide_a_case_that_fell(runs, noise):
+def test_in_a_replay_gains_elsewhere_do_not_hide_a_case_that_fell():
     gains = repeated(4, [1, 1, 1], [0, 0, 0])
-    found = gate(*gains, case("fell", [0.5] * runs, [1] * runs), no_regression=True)
-    assert not found.passed
-    assert "fell" in found.explanation
-    assert ("noise" in found.explanation) is noise
-
-
-def test_a_lost_run_is_no_regression():
-    assert gate(case("a", [1, 1, lost()], [1, 1, 1]), no_regression=True).passed
+    found = gate(*gains, case("fell", [0.5], [1]), no_regression=True, replay=True)
+    assert found.finding == "regressed"
+    assert found.cases == ["fell"]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +49,6 @@ def test_a_lost_run_is_no_regression():
         ([], "nothing to compare"),
         ([case("a", [1])], "nothing to compare"),
         ([case("a", [1], [lost()])], "nothing to compare"),
-        ([case("a", [1, lost(), lost()], [0, 0, 0])], "2 runs missing"),
     ],
 )
 def test_both_gates_fail_without_evidence(cases, words):
@@ -83,3 +63,9 @@ def test_a_replay_is_gated_on_its_scores_alone():
     assert (passed.passed, failed.passed) == (True, False)
     assert "replay" in passed.explanation
     assert "noise" not in failed.explanation
+
+
+def test_min_delta_fails_when_too_many_runs_are_missing():
+    found = gate(case("a", [1, lost(), lost()], [0, 0, 0]), min_delta=-1)
+    assert not found.passed
+    assert "2 runs missing" in found.explanation

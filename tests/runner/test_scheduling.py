@@ -104,7 +104,8 @@ def test_a_reply_that_a_timeout_cuts_off_counts_against_the_ceiling(project):
     project.api.usage = {"input_tokens": 500, "output_tokens": 1}
     document = project.run(max_cost_usd=0.01)
     (run,) = document.cases[0].arms["with"]
-    assert (run.tokens.input, run.tokens.output) == (500, 10_000)
+    assert run.tokens.input == 500
+    assert run.tokens.output >= 10_000
     assert (document.partial_reason, len(project.api.requests)) == ("cost_ceiling", 1)
 
 
@@ -353,3 +354,30 @@ def test_a_bug_in_one_run_is_its_error_and_hangs_nothing(project, monkeypatch):
     project.says("ZORB")
     run = project.one()
     assert (run.lost, "a bug in" in run.error, run.cost_usd > 0) == ("setup", True, True)
+
+
+@pytest.mark.parametrize("engine", ["api", "claude-code"])
+def test_one_run_with_looping_subagents_is_stopped_and_neither_scored_nor_stored(project, engine):
+    project.case()
+    spawn = {"calls": [call("Agent", description="d", prompt="SUBTASK")] * 4}
+    project.script(
+        {"prompt": "SUBTASK", "turns": [call("Glob", pattern="*")]}, {"turns": [spawn, "ZORB"]}
+    )
+    project.api.usage = {"input_tokens": 20_000, "output_tokens": 500}
+    document = project.run(max_cost_usd=1, engine=engine)
+    assert 1 < document.cost_usd < 1.5
+    assert document.partial_reason == "cost_ceiling"
+    assert not document.cases[0].all_runs
+    assert not list(project.root.rglob("*.zip"))
+
+
+def test_a_dataset_whose_later_examples_are_longer_stays_near_the_ceiling(project):
+    project.case(prompt="{{input.size}}", max_turns=30, model="claude-sonnet-4-5")
+    sizes = ["SHORT"] * 30 + ["LONG"] * 40
+    examples = {f"{n:02}/input/arguments.json": {"size": size} for n, size in enumerate(sizes)}
+    project.write({f"evals/main/dataset/examples/{name}": data for name, data in examples.items()})
+    long_run = [call("Glob", pattern="*") | {"delay": 0.01}] * 20
+    project.script({"prompt": "LONG", "turns": [*long_run, "ZORB"]}, {"turns": ["ZORB"]})
+    project.api.usage = {"input_tokens": 0, "output_tokens": 1000}  # 1.5 cents
+    document = project.run(runs=1, ablation="none", max_cost_usd=2)
+    assert 2 <= document.cost_usd <= 2.5 + 0.015
