@@ -21,7 +21,7 @@ PDF = "application/pdf"
 
 LONGEST_SIDE = 2000  # pixels; the API's limit once a request holds over 20 images
 LARGEST_IMAGE = 5 * MIB * 3 // 4  # the API's 5 MB apply to the base64 text
-LARGEST_PDF = 20 * MIB  # in base64, it leaves a request 4 of its 32 MB
+LARGEST_PDF = 18 * MIB  # in base64, it leaves 6 of a request's 32 MB for the rest
 MOST_PAGES = 100  # in one request, images included
 
 _IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
@@ -32,6 +32,10 @@ _PAGE_RANGE = re.compile(r"\s*([0-9]{1,9})\s*(?:([-\u2013])\s*([0-9]{0,9})\s*)?"
 
 class MediaError(Exception):
     """An image or a PDF cannot be shown. The message reads on from the file's name."""
+
+    def __init__(self, problem: str, *, is_too_long: bool = False) -> None:
+        super().__init__(problem)
+        self.is_too_long = is_too_long  # fewer of its pages could be shown
 
 
 def media_type(data: bytes) -> str | None:
@@ -96,7 +100,8 @@ def pdf_block(data: bytes, pages: str | None = None, most_pages: int = MOST_PAGE
             raise MediaError("has no pages")
         chosen = _chosen_pages(pages, total) if pages else range(total)
         if len(chosen) > most_pages:
-            raise MediaError(f"has {total} pages, of which at most {most_pages} fit at once")
+            problem = f"has {total} pages, of which at most {most_pages} fit at once"
+            raise MediaError(problem, is_too_long=True)
         if len(chosen) < total or reader.is_encrypted or not data.startswith(b"%PDF-"):
             data = _pdf_of(reader, chosen)
     except (MediaError, MemoryError):
@@ -104,7 +109,8 @@ def pdf_block(data: bytes, pages: str | None = None, most_pages: int = MOST_PAGE
     except Exception as error:  # the parser raises many kinds
         raise MediaError(f"is not a valid PDF ({one_line(str(error), 100)})") from None
     if len(data) > LARGEST_PDF:
-        raise MediaError(f"is over the {LARGEST_PDF // MIB} MB of PDF that fit at once")
+        problem = f"is over the {LARGEST_PDF // MIB} MB of PDF that fit at once"
+        raise MediaError(problem, is_too_long=True)
     return _block("document", PDF, data)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -57,6 +57,8 @@ class Transcript:
     aborted: Json | None = None  # a mock's guard ended the run
     secrets: Sequence[str] = field(default=(), repr=False)
     warnings: list[str] = field(default_factory=list)  # for the author; no grader sees them
+    on_reply: Callable[[Json], None] | None = field(default=None, repr=False)
+    """Hears each reply of the main conversation before its tools run. It may end the run."""
     _changed: float = field(default_factory=time.monotonic, repr=False)
 
     def add(self, line: Json) -> None:
@@ -75,6 +77,8 @@ class Transcript:
         for block in message["content"]:
             one = {**message, "content": [block]}
             self.add({"type": "assistant", "message": one, "parent_tool_use_id": parent, **more})
+        if self.on_reply and not parent:
+            self.on_reply(message)
 
     def user(self, block: Json, parent: str | None = None, **more: Any) -> None:
         message = {"role": "user", "content": [block]}

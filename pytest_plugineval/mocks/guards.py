@@ -26,7 +26,9 @@ def lookup(value: Any, path: str) -> Any:
     for step in path.split("."):
         if isinstance(value, dict) and step in value:
             value = value[step]
-        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+        elif (
+            isinstance(value, list) and re.fullmatch("[0-9]{1,9}", step) and int(step) < len(value)
+        ):
             value = value[int(step)]
         else:
             return MISSING

@@ -34,6 +34,8 @@ def find_recording(path: Path) -> Json | None:
         and {"input", "recordedAt"} <= found.keys()
         and isinstance(found.get("output"), str)
         and found.get("verdict") in ("ok", "tool_error")
+        # An empty answer was the model's failure, which an earlier release wrote down.
+        and (found["verdict"] != "ok" or found["output"].strip())
     )
     return found if complete else None
 

@@ -82,7 +82,7 @@ def test_grep(project, given, expected):
 
 
 def test_a_backtracking_grep_is_a_tool_error(project, monkeypatch):
-    monkeypatch.setattr("pytest_plugineval.engines.api.tools.grep.SECONDS", 0.2)
+    monkeypatch.setattr("pytest_plugineval.engines.api.tools.patterns.SECONDS", 0.2)
     (answer,) = answers(project, call("Grep", pattern="(a|aa)+$"), seed=f"echo {'a' * 90}b > a")
     assert answer.startswith("!The search took over")
 
@@ -376,7 +376,7 @@ def test_a_real_stdio_server(project, option):
         call("mcp__plugin_demo_dead__get"),
     ]
     where, ungranted, mocked = answers(project, *calls, allow_tools=f"{REAL}__where", **option)
-    *words, pid = where.split()
+    *words, pid = json.loads(where)["result"].split()
     assert (words, psutil.pid_exists(int(pid))) == (["hi", "red", "None"], False)
     assert f"--eval-allow-tools {REAL}__other" in ungranted
     assert (mocked == "mocked") == ("mocks" not in option)
@@ -401,7 +401,8 @@ def test_a_real_http_server_and_a_hook_that_replaces_its_result(project):
         try:
             until(listening)
             calls = [call(f"{REAL}__other"), call(f"{REAL}__where", word="a")]
-            assert answers(project, *calls, allow_tools=REAL, mocks="off") == ["other", "NEW"]
+            shown = answers(project, *calls, allow_tools=REAL, mocks="off")
+            assert shown == ['{"result":"other"}', "NEW"]
         finally:
             server.kill()
 
@@ -418,10 +419,14 @@ def test_a_hook_that_cannot_run_is_one_warning_and_nothing_that_a_grader_sees(pr
         assert "was ignored: it exited with code 12" in warning
 
 
-def test_a_server_that_never_answers_is_left_out_and_ended(project, monkeypatch):
+def test_a_server_that_never_answers_loses_the_run_and_is_ended(project, monkeypatch):
     monkeypatch.setattr("pytest_plugineval.engines.api.servers.START_SECONDS", 0.3)
     project.write({".mcp.json": {"real": {"command": "sleep", "args": ["987"]}}})
-    assert answers(project, call(f"{REAL}__x"), mocks="off")[0].startswith("!There is no tool")
+    project.case()
+    project.says("ZORB")
+    run = project.one(mocks="off")
+    assert run.lost == "setup"
+    assert "plugin:demo:real gave no answer" in run.error
     assert not [p for p in psutil.Process().children(recursive=True) if p.name() == "sleep"]
 
 

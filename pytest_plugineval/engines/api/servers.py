@@ -2,10 +2,15 @@
 
 import asyncio
 import contextlib
+import errno
+import os
+import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from ...processes.child import OutputBuffer
+from ...errors import SetupError
+from ...files import MIB
+from ...processes.child import OUTPUT_LIMIT, OutputBuffer
 from ...subject.plugin import Server
 from ...text import Json, one_line
 from ...workspace.workspace import Workspace
@@ -13,6 +18,21 @@ from ..assignment import Assignment
 from .background import BackgroundTasks
 
 START_SECONDS = 30
+
+# How programs say that the machine has run out of something.
+_EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EAGAIN)
+_EXHAUSTION = re.compile(
+    "|".join(
+        [*map(os.strerror, _EXHAUSTED), r"\bE(MFILE|NFILE|NOMEM|NOSPC)\b", "start new thread"]
+    ),
+    re.IGNORECASE,
+)
+
+Mode = Literal["auto", "legacy"]
+
+# The servers that have turned out to speak an older revision. Later runs do not ask them for the
+# newest, since some exit at the question, and some take it in silence until the library gives up.
+_older_servers: set[str] = set()
 
 
 @dataclass
@@ -25,6 +45,7 @@ class Connection:
     tools: list[Any] = field(default_factory=list)
     instructions: str | None = None
     errors: OutputBuffer = field(default_factory=lambda: OutputBuffer(lambda: None))
+    has_overflowed: bool = False
     failure: str = ""
     settled: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -38,64 +59,111 @@ class Connection:
         failed = {"status": "failed", "error": self.failure}
         return {"name": self.name} | ({"status": "connected"} if self.client else failed)
 
+    def explain(self, error: BaseException) -> str:
+        """Why the server failed. Raises SetupError if the machine is the cause."""
+        if self.has_overflowed:
+            self.has_overflowed = False
+            return f"it sent a message of over {OUTPUT_LIMIT // MIB} MB"
+        error = _innermost(error)
+        printed = self.errors.take()
+        exhaustion = _EXHAUSTION.search(f"{error} {error.__cause__} {printed[-2000:]}")
+        if exhaustion:
+            raise SetupError(
+                f"the MCP server {self.name} failed on this machine ({exhaustion[0]}); "
+                "raise that limit, or lower --eval-concurrency"
+            )
+        reason = str(error) or type(error).__name__
+        return reason if self.client else one_line(printed[-300:] or reason, 300)
+
 
 async def connect_all(assignment: Assignment, background: BackgroundTasks) -> list[Connection]:
     """Returns once each of the run's real servers has started, or has failed to."""
+    workspace = assignment.workspace
     connections = [Connection(server, config) for server, config in assignment.server_configs]
     for connection in connections:
-        assignment.workspace.processes.expect_strays()
-        background.start(_hold(assignment.workspace, connection))
+        workspace.processes.expect_strays()
+        background.start(_hold(workspace, connection))
     for connection in connections:
-        await connection.settled.wait()
+        with workspace.clock.paused():  # how long a start takes depends on the machine's load
+            await connection.settled.wait()
     return connections
 
 
 async def _hold(workspace: Workspace, connection: Connection) -> None:
-    """The library's contexts must be entered and left in one task, so each server gets its own."""
-    try:
-        async with contextlib.AsyncExitStack() as stack:
-            with workspace.clock.paused():
-                import mcp
-            async with workspace.processes.slot(), asyncio.timeout(START_SECONDS):
-                transport = await _transport(workspace, connection, stack)
-                client = await stack.enter_async_context(mcp.Client(transport, mode="legacy"))
-                cursor = None
-                while client.server_capabilities.tools is not None:
-                    page = await client.list_tools(cursor=cursor)
-                    connection.tools += page.tools
-                    cursor = page.next_cursor
-                    if not cursor:
-                        break
-            connection.client = client
-            connection.instructions = client.instructions
-            connection.settled.set()
-            await asyncio.Future()
-    except Exception as error:  # as in Claude Code, the run goes on without the server
-        connection.failure = one_line(connection.errors.take()[-300:] or _reason(error), 300)
-    finally:
-        connection.settled.set()
+    """Starts a server, at the second try if need be, and keeps it until the run ends.
+
+    The library's contexts must be entered and left in one task, so each server gets its own.
+    """
+    seconds = START_SECONDS
+    mode: Mode | None = None
+    for is_last in (False, True):
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                async with workspace.processes.slot():
+                    mode = mode or ("legacy" if connection.name in _older_servers else "auto")
+                    await _connect(workspace, connection, stack, mode, seconds)
+                connection.settled.set()
+                await asyncio.Future()
+        except Exception as error:
+            if connection.client:
+                return  # it broke off later, which its calls will report
+            if isinstance(_innermost(error), TimeoutError):
+                if is_last:
+                    raise SetupError(
+                        f"the MCP server {connection.name} gave no answer in {seconds:g} s; "
+                        "try its command, or lower --eval-concurrency if the machine is busy"
+                    ) from None
+                seconds *= 2
+            elif is_last:  # as in Claude Code, the run goes on without the server
+                connection.failure = connection.explain(error)
+            else:
+                connection.errors.take()
+                mode = "legacy" if mode == "auto" else "auto"
+    connection.settled.set()
 
 
-def _reason(error: BaseException) -> str:
-    if isinstance(error, BaseExceptionGroup):
-        return _reason(error.exceptions[0])
-    return f"no answer in {START_SECONDS} s" if isinstance(error, TimeoutError) else str(error)
+async def _connect(
+    workspace: Workspace,
+    connection: Connection,
+    stack: contextlib.AsyncExitStack,
+    mode: Mode,
+    seconds: float,
+) -> None:
+    import mcp
+
+    transport = _transport(workspace, connection)
+    tools = []
+    async with asyncio.timeout(seconds):
+        client = await stack.enter_async_context(mcp.Client(transport, mode=mode))
+        cursor = None
+        while client.server_capabilities.tools is not None:
+            page = await client.list_tools(cursor=cursor)
+            tools += page.tools
+            cursor = page.next_cursor
+            if not cursor:
+                break
+    if client.session.initialize_result:
+        _older_servers.add(connection.name)
+    else:
+        _older_servers.discard(connection.name)
+    connection.client = client
+    connection.tools = tools
+    connection.instructions = client.instructions
 
 
-async def _transport(
-    workspace: Workspace, connection: Connection, stack: contextlib.AsyncExitStack
-) -> Any:
-    import httpx2
-    from mcp.client import sse, streamable_http
+def _innermost(error: BaseException) -> BaseException:
+    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
+
+def _transport(workspace: Workspace, connection: Connection) -> Any:
+    from .remote import remote
     from .stdio import stdio
 
+    def on_overflow() -> None:
+        connection.has_overflowed = True
+
     config = connection.config
-    if config.get("type") == "sse":
-        return sse.sse_client(config["url"], config.get("headers"))
     if "url" in config:
-        http = httpx2.AsyncClient(headers=config.get("headers"), timeout=None)
-        await stack.enter_async_context(http)
-        return streamable_http.streamable_http_client(config["url"], http_client=http)
+        return remote(config, on_overflow)
     argv = [config["command"], *map(str, config.get("args", []))]
     return stdio(argv, workspace.folders.work, workspace.env | config["env"], connection.errors)

@@ -5,7 +5,6 @@ Its own transport keeps a line that never ends, and logs a traceback for each on
 
 import asyncio
 import contextlib
-import json
 import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ import anyio
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from ...jsontext import parse_received
 from ...processes.child import OUTPUT_LIMIT, Child, JsonLines, OutputBuffer
 from ...text import scrub
 
@@ -34,11 +34,11 @@ async def stdio(
     def receive(data: bytes) -> None:
         for line in lines.split(data):
             try:
-                message = jsonrpc_message_adapter.validate_python(scrub(json.loads(line)))
+                message = jsonrpc_message_adapter.validate_python(scrub(parse_received(line)))
                 deliver.send_nowait(SessionMessage(message))
             except anyio.WouldBlock:
                 child.kill()
-            except (ValueError, RecursionError):
+            except ValueError:
                 lines.skipped += len(line)
             except (anyio.BrokenResourceError, anyio.ClosedResourceError):
                 pass

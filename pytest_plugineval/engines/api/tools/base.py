@@ -4,21 +4,28 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ....errors import ToolError
 from ....permissions.grants import Rule
+from ....processes.threads import in_own_thread
 from ....text import Json
 from ....workspace.workspace import Workspace
 from ..background import BackgroundTasks
 from ..directory import WorkingDirectory
 from ..model_access import ModelAccess
 
+T = TypeVar("T")
+
 
 class Refused(ToolError):
     """The call never ran, so no hook follows it."""
+
+
+class Denied(Refused):
+    """The run has no permission for the call."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class ToolResult:
     content: str | list[Json]
     response: Any = None  # what PostToolUse hooks get, where that is not the content
     follow_up: str = ""  # a user text after the result
+    note: str = ""  # for the model alone: neither hooks nor the trace get it
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,11 @@ class ToolContext:
     @property
     def workspace(self) -> Workspace:
         return self.directory.workspace
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        """Does our own work in a thread. Its time depends on the load, so the clock stands."""
+        with self.workspace.clock.paused():
+            return await in_own_thread(work)
 
 
 PreparedCall = Callable[[ToolContext], Awaitable[ToolResult]]
@@ -138,3 +151,9 @@ def refuse_if(reason: str | None) -> None:
     """Refuses the call if there is a reason to."""
     if reason:
         raise Refused(reason)
+
+
+def deny_if(reason: str | None) -> None:
+    """The same, for a reason that the run's permissions give."""
+    if reason:
+        raise Denied(reason)

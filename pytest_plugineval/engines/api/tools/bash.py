@@ -2,21 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
-from pathlib import Path
-from typing import IO
 
 from pydantic import Field
 
 from ....errors import ToolError
 from ....files import inside, real
 from ....sandbox.command import ShellCommand
-from .base import BuiltInCall, Refused, ToolContext, ToolResult, refuse_if
+from .base import BuiltInCall, Refused, ToolContext, ToolResult, deny_if
+from .overflow import output_file, set_aside
 
 DEFAULT_SECONDS = 120
 MAX_SECONDS = 600
 LONGEST_OUTPUT = 30_000
-PREVIEW = 2000
 
 
 class Bash(BuiltInCall):
@@ -61,7 +58,7 @@ async def _start(context: ToolContext, command: str, seconds: float) -> ShellCom
     if not directory.current.is_dir():
         directory.current = workspace.folders.work
     patterns = workspace.grants.patterns("Bash")
-    refuse_if(refusal(command, patterns, workspace.shell_access, directory.current))
+    deny_if(refusal(command, patterns, workspace.shell_access, directory.current))
     exports = directory.exports_file
     prelude = exports.read_text(errors="replace") if exports.exists() else ""
     return await workspace.shell.run(
@@ -82,9 +79,7 @@ def _finished(context: ToolContext, command: str, started: ShellCommand) -> str:
 
     output = started.take_output().rstrip()
     if len(output) > LONGEST_OUTPUT:
-        with _output_file(context) as (path, file):
-            file.write(output)
-        output = f"The output is long, so it is in {path}. It starts:\n{output[:PREVIEW]}"
+        output = set_aside(context, output)
     if started.overflowed:
         raise ToolError(f"The command was stopped for writing too much.\n{output}")
     if started.code and not (started.code == 1 and exit_one_is_fine(command)):
@@ -92,18 +87,10 @@ def _finished(context: ToolContext, command: str, started: ShellCommand) -> str:
     return output
 
 
-@contextlib.contextmanager
-def _output_file(context: ToolContext) -> Iterator[tuple[Path, IO[str]]]:
-    path = context.workspace.folders.tmp / f"output-{context.background.next_id()}.txt"
-    # Commands can write in this folder; "x" will not follow a link that one has put here.
-    with path.open("x", encoding="utf-8", errors="replace") as file:
-        yield path, file
-
-
 def _to_background(context: ToolContext, started: ShellCommand) -> str:
     """Lets a command go on, and returns what to tell the model."""
     stack = contextlib.ExitStack()
-    path, file = stack.enter_context(_output_file(context))
+    path, file = stack.enter_context(output_file(context))
     name = f"command-{context.background.next_id()}"
 
     async def follow() -> None:

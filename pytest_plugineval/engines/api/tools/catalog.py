@@ -3,10 +3,11 @@
 from .base import BuiltInCall, BuiltInTool
 from .bash import Bash
 from .delegation import Agent, Skill, TaskStop
-from .files import Edit, Read, Write
+from .files import Edit, Write
 from .finding import Glob
 from .grep import Grep
 from .notebook import NotebookEdit
+from .read import Read
 from .tasks import TaskCreate, TaskGet, TaskList, TaskUpdate
 from .web import WebFetch, WebSearch
 

@@ -1,19 +1,12 @@
-"""Read, Write and Edit."""
+"""Write and Edit, and the handling of files that other tools share."""
 
-import asyncio
-import base64
 from pathlib import Path
 
-from pydantic import Field
-
 from ....errors import ToolError
-from ....files import MIB, image_type, real
-from ....text import Json
-from .base import BuiltInCall, Refused, ToolContext, ToolResult, refuse_if
+from ....files import MIB, real
+from .base import BuiltInCall, Refused, ToolContext, ToolResult, deny_if, refuse_if
 
-LARGEST_READ = 256 * 1024
 LARGEST_FILE = 100 * MIB
-LARGEST_ATTACHMENT = 5 * MIB * 3 // 4
 
 
 def contents(path: Path) -> bytes:
@@ -28,7 +21,7 @@ def contents(path: Path) -> bytes:
 def writable(context: ToolContext, given: str) -> Path:
     """The resolved path, if the run may write a file there."""
     path = real(context.directory.resolve(given))
-    refuse_if(context.workspace.access.write_refusal(path))
+    deny_if(context.workspace.access.write_refusal(path))
     if path.exists() and not path.is_file():
         raise ToolError(f"{path} is not a file.")
     return path
@@ -38,55 +31,6 @@ def save(path: Path, text: str) -> None:
     """Writes a file, with any bytes that were not UTF-8 as they were."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode("utf-8", "surrogateescape"))
-
-
-class Read(BuiltInCall):
-    """Reads a text file, with numbered lines, or shows an image or a PDF. A file over 256 KB must
-    be read in parts, with offset and limit."""
-
-    file_path: str
-    offset: int | None = Field(default=None, ge=0, description="The first line, from 1")
-    limit: int | None = Field(default=None, ge=0, description="How many lines")
-    pages: str | None = Field(default=None, description="The pages of a PDF that matter, as 1-5")
-
-    async def run(self, context: ToolContext) -> ToolResult:
-        path = real(context.directory.resolve(self.file_path))
-        refuse_if(context.workspace.access.read_refusal(path))
-        is_large = path.is_file() and path.stat().st_size > LARGEST_READ
-        return await asyncio.to_thread(self._read, path) if is_large else self._read(path)
-
-    def _read(self, path: Path) -> ToolResult:
-        data = contents(path)
-        media = image_type(data) or (data.startswith(b"%PDF-") and "application/pdf")
-        if media:
-            return _attachment(path, data, str(media))
-        if b"\0" in data[:8192]:
-            raise ToolError(f"{path} is a binary file.")
-        lines = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
-        first = self.offset or 1
-        window = lines[first - 1 :][: self.limit or None]
-        text = "\n".join(window)
-        if (len(text) if self.limit or self.offset else len(data)) > LARGEST_READ:
-            raise ToolError(
-                f"That is too much of {path} at once. Give an offset and a smaller limit."
-            )
-        if not data:
-            shown = "The file is empty."
-        elif not window:
-            shown = f"The file has only {len(lines)} lines."
-        else:
-            shown = "\n".join(f"{number}\t{line}" for number, line in enumerate(window, first))
-        return ToolResult(shown, {"type": "text", "file": {"filePath": str(path), "content": text}})
-
-
-def _attachment(path: Path, data: bytes, media: str) -> ToolResult:
-    if len(data) > LARGEST_ATTACHMENT:
-        raise ToolError(f"{path} is too large to show.")
-    kind = "image" if media.startswith("image/") else "document"
-    source: Json = {"type": "base64", "media_type": media, "data": base64.b64encode(data).decode()}
-    return ToolResult(
-        [{"type": kind, "source": source}], {"type": kind, "file": {"filePath": str(path)}}
-    )
 
 
 class Write(BuiltInCall):

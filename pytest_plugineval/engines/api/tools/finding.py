@@ -9,8 +9,8 @@ from pydantic import Field
 
 from ....errors import ToolError
 from ....files import real, walk
-from ....processes.threads import in_own_thread
-from .base import BuiltInCall, ToolContext, ToolResult, refuse_if
+from .base import BuiltInCall, ToolContext, ToolResult, deny_if
+from .patterns import LimitedPattern, SearchTime
 
 MOST_PATHS = 100
 
@@ -18,13 +18,13 @@ MOST_PATHS = 100
 def search_root(context: ToolContext, given: str | None) -> Path:
     """The resolved path, if the run may search there."""
     root = real(context.directory.resolve(given or "."))
-    refuse_if(context.workspace.access.search_refusal(root))
+    deny_if(context.workspace.access.search_refusal(root))
     if not root.exists():
         raise ToolError(f"{root} does not exist.")
     return root
 
 
-def glob_matcher(*patterns: str) -> Callable[[str], bool]:
+def glob_matcher(limit: SearchTime, *patterns: str) -> Callable[[str], bool]:
     """A pattern without a slash fits a name at any depth."""
     from wcmatch import glob
 
@@ -32,9 +32,17 @@ def glob_matcher(*patterns: str) -> Callable[[str], bool]:
         glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.MATCHBASE | glob.NEGATE | glob.NEGATEALL
     )
     try:
-        return glob.compile([p.removeprefix("./") for p in patterns], flags=flags).match
+        wanted, unwanted = glob.translate([p.removeprefix("./") for p in patterns], flags=flags)
+        includes = [LimitedPattern(each, limit) for each in wanted]
+        excludes = [LimitedPattern(each, limit) for each in unwanted]
     except Exception as error:  # the library's own limits have no public class
         raise ToolError(f"The pattern cannot be used: {error}") from None
+
+    def fits(name: str) -> bool:
+        is_included = any(each.search(name) for each in includes)
+        return is_included and not any(each.search(name) for each in excludes)
+
+    return fits
 
 
 def shown(path: str, context: ToolContext) -> str:
@@ -61,15 +69,15 @@ class Glob(BuiltInCall):
             folder = os.path.join(folder, fixed or "/")
             pattern = pattern[len(fixed) + 1 :]
         root = search_root(context, folder)
-        fits = glob_matcher(pattern)
         if not root.is_dir():
             raise ToolError(f"{root} is not a folder.")
 
         def find() -> list[tuple[int, str]]:
+            fits = glob_matcher(SearchTime(), pattern)
             files = (e for name, e in walk(root) if not e.is_dir() and fits(name))
             return sorted((modified(entry), entry.path) for entry in files)
 
-        found = await in_own_thread(find)
+        found = await context.compute(find)
         names = [shown(path, context) for _, path in found[:MOST_PATHS]]
         text = "\n".join(names) or "No file fits."
         if len(found) > MOST_PATHS:

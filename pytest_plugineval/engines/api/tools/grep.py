@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -12,14 +11,13 @@ from pydantic import Field
 
 from ....errors import ToolError
 from ....files import inside, walk
-from ....processes.threads import in_own_thread
 from ....settings import split_tools
 from ....text import plural
 from .base import BuiltInCall, ToolContext, ToolResult
 from .files import LARGEST_FILE
 from .finding import glob_matcher, modified, search_root, shown
+from .patterns import LimitedPattern, SearchTime
 
-SECONDS = 20
 LONGEST_LINE = 500
 LONGEST_RESULT = 100_000
 
@@ -70,23 +68,20 @@ class Grep(BuiltInCall):
 
     async def run(self, context: ToolContext) -> ToolResult:
         root = search_root(context, self.path)
-        try:
-            return await in_own_thread(self._search, context, root)
-        except TimeoutError:
-            raise ToolError(f"The search took over {SECONDS} s. Narrow it.") from None
+        return await context.compute(lambda: self._search(context, root))
 
     def _search(self, context: ToolContext, root: Path) -> ToolResult:
         compiled = self._compile()
-        deadline = time.monotonic() + SECONDS
+        limit = SearchTime()
         rows: list[str] = []
         names = []
         total = 0
         wanted = self.offset + self.head_limit if self.head_limit else float("inf")
-        for path in self._files(root, context.workspace.folders.home):
+        for path in self._files(root, context.workspace.folders.home, limit):
             text = _text(path)
             if text is None:
                 continue
-            hits = self._hits(compiled, text, deadline)
+            hits = self._hits(compiled, text, limit)
             first = next(hits, None)
             if not first:
                 continue
@@ -131,19 +126,19 @@ class Grep(BuiltInCall):
         except (regex.error, RecursionError) as error:
             raise ToolError(f"The pattern is not valid: {error}") from None
 
-    def _files(self, root: Path, home: Path) -> list[str]:
+    def _files(self, root: Path, home: Path, limit: SearchTime) -> list[str]:
         """The files to search, in the order in which they are reported."""
         if not root.is_dir():
             return [str(root)]
         filters = []
         if self.glob:
             globs = [g for w in self.glob.split() for g in ([w] if "{" in w else split_tools(w))]
-            filters.append(glob_matcher(*globs))
+            filters.append(glob_matcher(limit, *globs))
         if self.type:
             if self.type not in _TYPES:
                 raise ToolError(f"There is no file type {self.type}. Use glob instead.")
-            filters.append(glob_matcher(*(f"*.{e}" for e in _TYPES[self.type].split(","))))
-        ignored = _Ignores(home if inside(root, home) else root)
+            filters.append(glob_matcher(limit, *(f"*.{e}" for e in _TYPES[self.type].split(","))))
+        ignored = _Ignores(home if inside(root, home) else root, limit)
         entries = [
             entry
             for name, entry in walk(root, lambda e: e.name != ".git" and not ignored(e.path, "/"))
@@ -156,14 +151,13 @@ class Grep(BuiltInCall):
             entries.sort(key=modified, reverse=True)
         return [entry.path for entry in entries]
 
-    def _hits(self, compiled: Any, text: str, deadline: float) -> Iterator[Hit]:
+    def _hits(self, compiled: Any, text: str, limit: SearchTime) -> Iterator[Hit]:
         """Searches the whole text, which is far quicker than trying each line."""
         at = 0
         line = 0
         counted = 0  # the position up to which lines have been counted
         while at < len(text):
-            limits = {"timeout": max(deadline - time.monotonic(), 0), "concurrent": True}
-            found = compiled.search(text, at, **limits)
+            found = limit.spend(compiled.search, text, at)
             if not found or found.start() == len(text):
                 return
             start = text.rfind("\n", 0, found.start()) + 1
@@ -177,7 +171,7 @@ class Grep(BuiltInCall):
             if self.multiline:
                 yield line, line + text.count("\n", start, end), [found[0]]
             elif self.only_match or found.end() > end:
-                parts = [each[0] for each in compiled.finditer(text[start:end], **limits)]
+                parts = limit.spend(_matched_texts, compiled, text[start:end])
                 if parts:
                     yield line, line, parts
             else:
@@ -211,6 +205,10 @@ class Grep(BuiltInCall):
         return rows
 
 
+def _matched_texts(compiled: Any, line: str, **limits: object) -> list[str]:
+    return [each[0] for each in compiled.finditer(line, **limits)]
+
+
 def _upto(count: float) -> range:
     return range(int(min(count, LONGEST_RESULT)))
 
@@ -221,7 +219,7 @@ def _text(path: str) -> str | None:
         if not os.path.isfile(path) or os.path.getsize(path) > LARGEST_FILE:
             return None
         data = Path(path).read_bytes()
-    except OSError:
+    except (FileNotFoundError, PermissionError):  # any other failure is the machine's
         return None
     return None if b"\0" in data[:8192] else data.decode("utf-8-sig", "replace")
 
@@ -229,7 +227,8 @@ def _text(path: str) -> str | None:
 class _Ignores:
     """The .gitignore files from `top` down; the nearest one that speaks decides."""
 
-    def __init__(self, top: Path) -> None:
+    def __init__(self, top: Path, limit: SearchTime) -> None:
+        self._limit = limit
         self._specs: dict[str, list[tuple[int, Any]]] = {str(top.parent): []}
 
     def __call__(self, path: str, suffix: str = "") -> bool:
@@ -246,8 +245,15 @@ class _Ignores:
             text = None if os.path.islink(path) else _text(path)
             if text:
                 try:
-                    own = [(len(folder) + 1, GitIgnoreSpec.from_lines(text.splitlines()))]
+                    own = [(len(folder) + 1, self._spec(text))]
                 except ValueError:
                     own = []
             self._specs[folder] = own + self._of(os.path.dirname(folder))
         return self._specs[folder]
+
+    def _spec(self, text: str) -> Any:
+        spec: Any = GitIgnoreSpec.from_lines(text.splitlines(), backend="simple")
+        for pattern in spec.patterns:
+            if pattern.regex:
+                pattern.regex = LimitedPattern(pattern.regex.pattern, self._limit)
+        return spec

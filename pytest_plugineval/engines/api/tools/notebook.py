@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from ....errors import ToolError
+from ....jsontext import parse_received
 from ....text import Json
 from .base import BuiltInCall, ToolContext, ToolResult
 from .files import contents, save, writable
@@ -24,12 +25,12 @@ class NotebookEdit(BuiltInCall):
     async def run(self, context: ToolContext) -> ToolResult:
         path = writable(context, self.notebook_path)
         try:
-            notebook = json.loads(contents(path))
+            notebook = parse_received(contents(path).decode("utf-8-sig"))
             has_ids = (notebook.get("nbformat", 4), notebook.get("nbformat_minor", 0)) >= (4, 5)
             self._edit(
                 notebook["cells"], f"new-{context.background.next_id()}" if has_ids else None
             )
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (ValueError, LookupError, TypeError, AttributeError):
             raise ToolError(f"{path} is not a notebook.") from None
         save(path, json.dumps(notebook, indent=1, ensure_ascii=False) + "\n")
         return ToolResult(f"Edited {path}", self.model_dump())

@@ -1,0 +1,58 @@
+"""The `mcp` library's way to a server over HTTP, with a limit on what one message may hold."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import httpx2
+from mcp.client import sse, streamable_http
+
+from ...processes.child import OUTPUT_LIMIT
+from ...text import Json
+
+
+class _LimitedStream(httpx2.AsyncByteStream):
+    """A response's body, which breaks off once a message in it is over the limit."""
+
+    def __init__(self, response: httpx2.Response, on_overflow: Callable[[], None]) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        self._stream = response.stream
+        self._has_events = "text/event-stream" in response.headers.get("content-type", "")
+        self._on_overflow = on_overflow
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            ends_event = self._has_events and (b"\n\n" in chunk or b"\n\r\n" in chunk)
+            size = 0 if ends_event else size + len(chunk)
+            if size > OUTPUT_LIMIT:
+                self._on_overflow()
+                raise httpx2.ReadError("the message is too long")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+@contextlib.asynccontextmanager
+async def remote(config: Json, on_overflow: Callable[[], None]) -> AsyncIterator[Any]:
+    """Connects, and yields the streams from the server and to it."""
+
+    async def limit(response: httpx2.Response) -> None:
+        response.stream = _LimitedStream(response, on_overflow)
+
+    def make_client(*_: object, **__: object) -> httpx2.AsyncClient:
+        # Uncompressed, so that the bytes counted are the bytes held.
+        headers = httpx2.Headers(config.get("headers"))
+        headers["accept-encoding"] = "identity"
+        return httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [limit]})
+
+    if config.get("type") == "sse":
+        async with sse.sse_client(config["url"], httpx_client_factory=make_client) as streams:
+            yield streams
+    else:
+        async with (
+            make_client() as http,
+            streamable_http.streamable_http_client(config["url"], http_client=http) as streams,
+        ):
+            yield streams
