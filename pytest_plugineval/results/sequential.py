@@ -23,10 +23,10 @@ LIKELY = 0.25
 # The first round has this many pairs of each suspect. None could be cleared with fewer.
 FIRST_PAIRS = 2
 # A suspect stays in doubt while the old version leads in this share of its pairs after the third.
-LEAD_RATE = 0.25
+LEAD_RATE = 0.3
 GRACE_PAIRS = 3
 # Above this pooled wealth, a drop may be spread thinly, so every suspect that is not ahead stays.
-WIDE_DOUBT = 1.2
+WIDE_DOUBT = 2
 MOST_LOST_IN_A_ROW = 6
 _LARGEST_LOG = 700  # a float holds no more
 

@@ -39,7 +39,7 @@ def test_perfect_cases_need_no_other_arm(edited):
     result = edited.evaluate(*GATE)
     result.assert_outcomes(passed=9)
     assert len(edited.api.requests) == 9
-    result.stdout.fnmatch_lines(["*up to 60 runs in all*", "*No regression found*would be caught*"])
+    result.stdout.fnmatch_lines(["*up to 60 runs in all*", "*No regression found*A steady case*"])
     assert "statistics" not in edited.document
 
 
