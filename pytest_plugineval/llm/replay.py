@@ -152,6 +152,14 @@ class Playback:
             "usage": {},
         }
 
+    def is_next(self, speaker: str, instead_of: str) -> bool:
+        """Whether, of these two speakers, the first has the earlier reply waiting."""
+        waiting = {
+            id(self._queues[each][0]) for each in (speaker, instead_of) if self._queues[each]
+        }
+        first = next((reply for reply in self.own_replies if id(reply) in waiting), None)
+        return first is not None and first.speaker == speaker
+
     @property
     def all_replies(self) -> Iterator[Reply]:
         """This run's, and then every run's."""
