@@ -105,8 +105,86 @@ class JsonLines:
         self._start += rest
 
 
+class Pipes:
+    """The three standard streams of a process that is about to start.
+
+    `theirs` are the ends to give it. Without `stderr`, both outputs go to `stdout`.
+    """
+
+    def __init__(
+        self, stdout: Callable[[bytes], None], stderr: Callable[[bytes], None] | None
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._unsent = bytearray()
+        self._last = False
+        self._input: int | None = None
+        self._readers: list[PipeReader] = []
+        self.theirs: list[int] = []
+        try:
+            reading, self._input = os.pipe()
+            self.theirs.append(reading)
+            os.set_blocking(self._input, False)
+            for receive in filter(None, (stdout, stderr)):
+                reading, writing = os.pipe()
+                self.theirs.append(writing)
+                self._readers.append(PipeReader(reading, receive))
+        except OSError:
+            self.close()
+            raise
+        if not stderr:
+            self.theirs.append(self.theirs[-1])
+
+    def send(self, data: bytes, *, last: bool = False) -> None:
+        """Queues input. What the process never reads is dropped."""
+        if self._input is not None:
+            self._unsent += data
+            self._last = last
+            self._write(self._input)
+
+    def close_theirs(self) -> None:
+        """Once the process has them."""
+        for fd in set(self.theirs):
+            os.close(fd)
+        self.theirs = []
+
+    def finish(self) -> None:
+        """Once the process has ended. Its daemons may go on writing."""
+        self._close_input()
+        for reader in self._readers:
+            reader.drain()
+
+    def close(self) -> None:
+        self.close_theirs()
+        self._close_input()
+        for reader in self._readers:
+            reader.close()
+
+    def _write(self, fd: int) -> None:
+        try:
+            with contextlib.suppress(BlockingIOError):
+                del self._unsent[: os.write(fd, self._unsent)]
+        except BrokenPipeError:
+            self._unsent.clear()
+        if self._unsent:
+            self._loop.add_writer(fd, self._write, fd)
+        elif self._last:
+            self._close_input()
+        else:
+            self._loop.remove_writer(fd)
+
+    def _close_input(self) -> None:
+        if self._input is not None:
+            self._loop.remove_writer(self._input)
+            os.close(self._input)
+            self._input = None
+
+
 class Child:
-    """A process that leads a session of its own. Without `stderr`, both streams go to `stdout`."""
+    """A process that leads a session of its own. Without `stderr`, both streams go to `stdout`.
+
+    If making one raises OSError, nothing was started. `stdin` takes the place of the pipe that
+    `send` writes to.
+    """
 
     def __init__(
         self,
@@ -115,29 +193,27 @@ class Child:
         env: Mapping[str, str],
         stdout: Callable[[bytes], None],
         stderr: Callable[[bytes], None] | None = None,
+        *,
+        stdin: int | None = None,
     ) -> None:
         self._loop = asyncio.get_running_loop()
-        process = subprocess.Popen(
-            argv,
-            bufsize=0,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
-            start_new_session=True,
-        )
-        self._process = process
-        assert process.stdin
-        self._stdin = process.stdin
-        os.set_blocking(self._stdin.fileno(), False)
-        self._unsent = bytearray()
-        self._last = False
-        self._readers = []
-        for pipe, receive in ((process.stdout, stdout), (process.stderr, stderr)):
-            if pipe and receive:
-                with pipe:
-                    self._readers.append(PipeReader(os.dup(pipe.fileno()), receive))
+        self._pipes = Pipes(stdout, stderr)
+        piped_input, output, errors = self._pipes.theirs
+        try:
+            self._process = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=piped_input if stdin is None else stdin,
+                stdout=output,
+                stderr=errors,
+                start_new_session=True,
+            )
+        except BaseException:
+            self._pipes.close()
+            raise
+        self._pipes.close_theirs()
+        self.pid = self._process.pid
         self._group_lives = True
         self.exited = asyncio.Event()
         self.on_exit: Callable[[], None] = lambda: None
@@ -151,18 +227,14 @@ class Child:
 
     def send(self, data: bytes, *, last: bool = False) -> None:
         """Queues input. What the child never reads is dropped."""
-        if not self._stdin.closed:
-            self._unsent += data
-            self._last = last
-            self._write()
+        self._pipes.send(data, last=last)
 
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
 
     async def close(self) -> None:
         self.kill()
-        for reader in self._readers:
-            reader.close()
+        self._pipes.close()
         await self.exited.wait()
 
     def _signal(self, number: int) -> None:
@@ -172,25 +244,6 @@ class Child:
                 os.killpg(self._process.pid, number)
             except (ProcessLookupError, PermissionError):
                 self._group_lives = False
-
-    def _write(self) -> None:
-        fd = self._stdin.fileno()
-        try:
-            with contextlib.suppress(BlockingIOError):
-                del self._unsent[: os.write(fd, self._unsent)]
-        except BrokenPipeError:
-            self._unsent.clear()
-        if self._unsent:
-            self._loop.add_writer(fd, self._write)
-        elif self._last:
-            self._close_stdin()
-        else:
-            self._loop.remove_writer(fd)
-
-    def _close_stdin(self) -> None:
-        if not self._stdin.closed:
-            self._loop.remove_writer(self._stdin.fileno())
-            self._stdin.close()
 
     def _watch(self) -> None:
         def wait_in_thread() -> None:
@@ -212,8 +265,6 @@ class Child:
     def _reap(self) -> None:
         self._process.wait()
         self._signal(0)
-        self._close_stdin()
-        for reader in self._readers:
-            reader.drain()
+        self._pipes.finish()
         self.exited.set()
         self.on_exit()

@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
-import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from ..clock import Clock
 from .child import Child, OutputBuffer
+from .fair_time import ends_within
+from .machine import start_patiently
+from .machine import usable_cores as usable_cores
 from .strays import Strays
 
 
@@ -31,20 +34,34 @@ class CpuSlots:
         self.strays = Strays()
 
     @contextlib.asynccontextmanager
-    async def take(self, clock: Clock) -> AsyncIterator[None]:
+    async def take(self, clock: Clock) -> AsyncIterator[Callable[[], None]]:
+        """Yields a function that gives the turn up early, for a job that only sleeps."""
         with clock.paused():
             await self._free.acquire()
-        try:
-            yield
-        finally:
-            self._free.release()
+        with contextlib.ExitStack() as turn:
+            turn.callback(self._free.release)
+            yield turn.close
 
 
-def usable_cores() -> int:
-    """How many cores this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+class Program(Protocol):
+    """A process that has been started, here or in a sandbox."""
+
+    pid: int
+    """It, or a process above it, as this machine knows it."""
+    exited: asyncio.Event
+
+    @property
+    def code(self) -> int: ...
+
+    def send(self, data: bytes, *, last: bool = False) -> None: ...
+
+    def kill(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+Receiver = Callable[[bytes], None]
+Start = Callable[[Sequence[str], Path, Mapping[str, str], Receiver, Receiver], Program]
 
 
 class Processes:
@@ -52,13 +69,13 @@ class Processes:
 
     def __init__(self, slots: CpuSlots, clock: Clock, home: Path) -> None:
         self._slots = slots
-        self._clock = clock
+        self.clock = clock
         self._home = home
-        self._children: list[Child] = []
+        self._children: list[Program] = []
         self._may_have_strays = False
 
-    def slot(self) -> contextlib.AbstractAsyncContextManager[None]:
-        return self._slots.take(self._clock)
+    def slot(self) -> contextlib.AbstractAsyncContextManager[Callable[[], None]]:
+        return self._slots.take(self.clock)
 
     async def run(
         self,
@@ -68,31 +85,35 @@ class Processes:
         env: Mapping[str, str],
         timeout: float,
         stdin: str = "",
+        start: Start = Child,
     ) -> Finished:
-        """Runs a program unconfined. Daemons that it leaves may live until `close`."""
-        async with self.slot():
+        """Runs a program, unconfined unless `start` confines it. Its daemons live until `close`.
+
+        Raises MachineBusy if the machine has no room for it.
+        """
+        async with self.slot() as leave_slot:
             stdout = OutputBuffer(lambda: child.kill())
             stderr = OutputBuffer(lambda: child.kill())
             try:
-                child: Child = Child(argv, cwd, env, stdout.add, stderr.add)
+                with self.clock.paused():
+                    child: Program = await start_patiently(
+                        lambda: start(argv, cwd, env, stdout.add, stderr.add), argv[0]
+                    )
             except (OSError, ValueError) as error:
                 return Finished(127, "", f"{argv[0]} could not start: {error}")
             self._children.append(child)
             self.expect_strays()
             child.send(stdin.encode("utf-8", "replace"), last=True)
-            timed_out = False
             try:
-                async with asyncio.timeout(timeout):
-                    await child.exited.wait()
-            except TimeoutError:
-                timed_out = True
-                child.kill()
-                await child.exited.wait()
-            except asyncio.CancelledError:
-                child.kill()
-                raise
+                in_time = await ends_within(
+                    timeout, child.exited, child.pid, self.clock, leave_slot
+                )
+            finally:
+                if not child.exited.is_set():
+                    child.kill()
+            await child.exited.wait()
             overflowed = stdout.overflowed or stderr.overflowed
-            return Finished(child.code, stdout.take(), stderr.take(), timed_out, overflowed)
+            return Finished(child.code, stdout.take(), stderr.take(), not in_time, overflowed)
 
     def expect_strays(self) -> None:
         """For children that were not started through `run`."""

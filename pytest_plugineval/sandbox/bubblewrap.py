@@ -2,7 +2,7 @@
 
 import os
 
-from .view import View
+from .view import TMP, View
 
 
 def arguments(view: View, *, network: bool) -> list[str]:
@@ -15,6 +15,12 @@ def arguments(view: View, *, network: bool) -> list[str]:
         words.append("--share-net")
     words += ["--proc", "/proc", "--dev", "/dev"]
     covers = ["/"]
+    if view.private_tmp:
+        words += ["--bind", str(view.private_tmp), str(TMP)]
+        # Or a write meant for the real folder would seem to succeed.
+        for folder in sorted(view.covers_in_tmp()):
+            words += ["--tmpfs", str(folder)]
+            covers.append(str(folder))
     for path, mode in view.changes():
         if mode != "hide":
             words += ["--bind" if mode == "write" else "--ro-bind-try", str(path), str(path)]

@@ -23,15 +23,19 @@ class ShellCommand:
         self._send = send
         self._group: int | None = None
         self._doomed = False
-        self._ended = asyncio.Event()
+        self.ended = asyncio.Event()
         self._output = OutputBuffer(self.stop)
         self._folders = b""
         self._writers = contextlib.ExitStack()
         # Made anew, so that nothing is ever opened through a link that a command left.
         with stem.with_suffix(".in").open("xb") as file:
             file.write(script)
-        self._output_pipe = self._pipe(stem.with_suffix(".out"), self._output.add)
-        self._folder_pipe = self._pipe(stem.with_suffix(".cwd"), self._note_folder)
+        with contextlib.ExitStack() as undo:
+            undo.enter_context(self._writers)
+            self._output_pipe = self._pipe(stem.with_suffix(".out"), self._output.add)
+            undo.callback(self._output_pipe.close)
+            self._folder_pipe = self._pipe(stem.with_suffix(".cwd"), self._note_folder)
+            undo.pop_all()
 
     def take_output(self) -> str:
         """Both streams together, since the last call."""
@@ -42,7 +46,7 @@ class ShellCommand:
         return self._output.overflowed
 
     async def wait(self) -> None:
-        await self._ended.wait()
+        await self.ended.wait()
 
     async def kill(self) -> None:
         """Ends the command and whatever it started in its process group."""
@@ -74,7 +78,7 @@ class ShellCommand:
         if last.startswith(b"/") and b"\0" not in last:
             self.cwd = Path(os.fsdecode(last))
         self.code = code
-        self._ended.set()
+        self.ended.set()
 
     def close(self) -> None:
         self.stop()
@@ -84,10 +88,9 @@ class ShellCommand:
     def _pipe(self, path: Path, receive: Callable[[bytes], None]) -> PipeReader:
         os.mkfifo(path, 0o600)
         flags = os.O_NONBLOCK | os.O_NOFOLLOW
-        reading = os.open(path, os.O_RDONLY | flags)
         # Without a writer of our own, the pipe would look finished before the command opens it.
-        self._writers.callback(os.close, os.open(path, os.O_WRONLY | flags))
-        return PipeReader(reading, receive)
+        self._writers.callback(os.close, os.open(path, os.O_RDWR | flags))
+        return PipeReader(os.open(path, os.O_RDONLY | flags), receive)
 
     def _note_folder(self, data: bytes) -> None:
         self._folders = (self._folders + data)[-_LONGEST_REPORT:]

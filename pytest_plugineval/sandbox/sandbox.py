@@ -6,14 +6,16 @@ import os
 import shlex
 import shutil
 import sys
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from ..errors import SetupError
 from ..files import real
 from ..processes.child import Child, OutputBuffer
+from ..processes.fair_time import ends_within
+from ..processes.machine import MachineBusy, says_shortage, start_patiently
+from ..processes.scratch import scratch_folder
 from ..text import one_line
 from . import bubblewrap, srt
 from .toolchains import Toolchains
@@ -48,6 +50,9 @@ class Sandbox:
         self._probing = asyncio.Lock()
         self._probed = False
         self._problem: str | None = None
+        # As a part of the project, if any, that the pass was started in.
+        self._private = {real(".") / ".git"}
+        self._machine: tuple[int, View] | None = None
 
     @property
     def backend(self) -> str:
@@ -58,12 +63,39 @@ class Sandbox:
             return "srt"
         return "bubblewrap"
 
+    @cached_property
+    def for_plugin_code(self) -> "Sandbox":
+        """The same, with the host's network and with the Python that starts hooks."""
+        path = os.pathsep.join([self._path, str(real(sys.executable).parent)])
+        other = Sandbox("off" if self._mode == "off" else "network", {**self._environ, "PATH": path})
+        other._private = self._private
+        return other
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """Those that toolchains need, with a run's HOME."""
+        return self._toolchains.variables
+
+    def hide_projects(self, paths: Iterable[Path]) -> None:
+        """Hides these, and the checkouts around them, even in a system's or toolchain's folder."""
+        self._private.update(map(real, paths))
+
+    def view(self, policy: Policy) -> View:
+        """What a program sees under `policy`."""
+        private = list(self._private)
+        if not self._machine or self._machine[0] != len(private):
+            view = machine_view(self._environ, self._home, self._toolchains.paths, private)
+            self._machine = (len(private), view)
+        return self._machine[1].under(policy)
+
     async def check(self) -> None:
         """Raises SetupError, with the cure, unless commands can be confined as asked."""
         async with self._probing:
             if not self._probed:
                 try:
                     await self._probe()
+                except MachineBusy:  # which says nothing of the backend
+                    raise
                 except SetupError as error:
                     self._problem = str(error)
                 self._probed = True
@@ -88,10 +120,10 @@ class Sandbox:
 
         `control` is a new folder, to start in. The sandbox may write to the pipes in it.
         """
-        env = {**self._toolchains.variables, **env}
+        env = {**self.variables, **env}
         if self.backend == "none":
             return list(argv), env
-        view = self._machine.under(policy)
+        view = self.view(policy)
         # A read-only mount lets a pipe be written; macOS does not.
         view.add([control], "read" if sys.platform == "linux" else "write")
         if self.backend == "bubblewrap":
@@ -114,6 +146,8 @@ class Sandbox:
     def failure(self, output: str) -> SetupError:
         cure = f"{_NAMESPACES}; or, {_OFF}" if sys.platform == "linux" else _OFF.capitalize()
         said = one_line(output, 600) or "it gave no reason"
+        if says_shortage(output):
+            return MachineBusy(f"a sandbox could not start ({said})")
         if self.backend == "none":
             return SetupError(f"bash did not start ({said}).")
         return SetupError(f"The {self.backend} sandbox did not start ({said}). {cure}.")
@@ -122,10 +156,6 @@ class Sandbox:
     def _toolchains(self) -> Toolchains:
         return Toolchains(self._environ, self._home, private_folders(self._home))
 
-    @cached_property
-    def _machine(self) -> View:
-        return machine_view(self._environ, self._home, self._toolchains.paths)
-
     async def _probe(self) -> None:
         bash = self.program("bash")
         if self.backend == "none":
@@ -133,18 +163,19 @@ class Sandbox:
         if self.backend == "srt" and sys.platform == "linux":
             for name in ("bwrap", "socat", "rg"):
                 self.program(name)
-        with tempfile.TemporaryDirectory(prefix="plugineval-") as folder:
+        with scratch_folder() as folder:
             policy = Policy([], [], [], self._domains)
-            argv, env = self.confine([bash, "-c", ":"], policy, {"PATH": self._path}, real(folder))
+            argv, env = self.confine([bash, "-c", ":"], policy, {"PATH": self._path}, folder)
             output = OutputBuffer(lambda: None)
             try:
-                child = Child(argv, real(folder), env, output.add)
+                child = await start_patiently(
+                    lambda: Child(argv, folder, env, output.add), "a sandbox"
+                )
             except OSError as error:
                 raise self.failure(str(error)) from None
             try:
-                await asyncio.wait_for(child.exited.wait(), START_SECONDS)
-            except TimeoutError:
-                output.add(f" no answer in {START_SECONDS} seconds".encode())
+                if not await ends_within(START_SECONDS, child.exited, child.pid):
+                    output.add(f" no answer in {START_SECONDS} seconds".encode())
             finally:
                 await child.close()
             if child.code:

@@ -6,6 +6,7 @@ next, the sandbox's start is paid for once, and its end is the end of everything
 
 import asyncio
 import contextlib
+import itertools
 import re
 import shutil
 import tempfile
@@ -15,7 +16,10 @@ from pathlib import Path
 from ..errors import SetupError
 from ..files import real
 from ..processes.child import Child
+from ..processes.fair_time import ends_within
+from ..processes.machine import start_patiently
 from ..processes.run_processes import Processes
+from ..processes.scratch import PREFIX, claim
 from .command import KILLED, ShellCommand
 from .sandbox import START_SECONDS, Sandbox
 from .view import Policy
@@ -42,20 +46,22 @@ class Shell:
     async def run(
         self, command: str, *, cwd: Path, timeout: float, prelude: str = ""
     ) -> ShellCommand:
-        """Returns when the command ends, or leaves it running once `timeout` has passed."""
+        """Returns when the command ends, or leaves it running once it has had `timeout`."""
         fields = (str(cwd), prelude, command)
         script = b"".join(f.replace("\0", "").encode("utf-8", "replace") + b"\0" for f in fields)
-        async with self._processes.slot():
+        clock = self._processes.clock
+        async with self._processes.slot() as leave_slot:
             try:
-                shell_command = (await self._supervisor()).start(script)
+                with clock.paused():
+                    supervisor = await self._supervisor()
+                    shell_command = await start_patiently(
+                        lambda: supervisor.start(script), "a shell command"
+                    )
             except OSError as error:
                 raise SetupError(f"A shell command could not be started: {error}") from None
             try:
-                async with asyncio.timeout(timeout):
-                    await shell_command.wait()
-            except TimeoutError:
-                pass
-            except asyncio.CancelledError:
+                await ends_within(timeout, shell_command.ended, supervisor.pid, clock, leave_slot)
+            except BaseException:
                 shell_command.stop()
                 raise
             return shell_command
@@ -73,7 +79,10 @@ class Shell:
             # A command such as `pkill bash` takes the supervisor with it.
             if not self._supervisors or self._supervisors[-1].is_gone:
                 self._processes.expect_strays()
-                self._supervisors.append(_Supervisor(self._sandbox, self._policy, self._env))
+                supervisor = await start_patiently(
+                    lambda: _Supervisor(self._sandbox, self._policy, self._env), "a shell"
+                )
+                self._supervisors.append(supervisor)
             await self._supervisors[-1].until_ready()
             return self._supervisors[-1]
 
@@ -87,16 +96,18 @@ class _Supervisor:
         self._heard = b""
         self._is_ready = False
         self._answered = asyncio.Event()
-        control = real(tempfile.mkdtemp(prefix="plugineval-"))
+        self._numbers = itertools.count(1)
+        control = real(tempfile.mkdtemp(prefix=PREFIX))
         self._control = control
-        try:
+        with contextlib.ExitStack() as stack:
+            stack.callback(shutil.rmtree, control, ignore_errors=True)
+            stack.enter_context(claim(control))
             script = shutil.copyfile(_SCRIPT, control / _SCRIPT.name)
             argv = [sandbox.program("bash"), str(script), str(control)]
             argv, environment = sandbox.confine(argv, policy, env, control)
             self._child = Child(argv, control, environment, self._hear)
-        except BaseException:
-            shutil.rmtree(control, ignore_errors=True)
-            raise
+            self._cleanup = stack.pop_all()
+        self.pid = self._child.pid
         self._child.on_exit = self._end_commands
 
     @property
@@ -104,15 +115,13 @@ class _Supervisor:
         return self._child.exited.is_set()
 
     async def until_ready(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(START_SECONDS):
-                await self._answered.wait()
+        await ends_within(START_SECONDS, self._answered, self.pid)
         if not self._is_ready or self.is_gone:
             self._child.kill()
             raise self._sandbox.failure(self._heard.decode("utf-8", "replace"))
 
     def start(self, script: bytes) -> ShellCommand:
-        number = len(self._commands) + 1
+        number = next(self._numbers)
         shell_command = ShellCommand(self._control / str(number), script, self._send)
         self._commands[number] = shell_command
         self._send(f"run {number}")
@@ -129,7 +138,7 @@ class _Supervisor:
                     await asyncio.wait_for(self._child.exited.wait(), _EXIT_SECONDS)
         finally:
             self._child.kill()
-            shutil.rmtree(self._control, ignore_errors=True)
+            self._cleanup.close()
             await self._child.close()
 
     def _send(self, line: str) -> None:

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Literal
 
 from ..files import inside, real
+from .projects import other_projects, projects_around
 
 Mode = Literal["write", "read", "hide"]
 
 # On Linux everything else is hidden, which covers sockets, other users and other projects.
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /snap /nix/store /gnu/store"
+_SOURCES = "/usr/src /usr/local/src"
 _MACOS_PRIVATE = "/Users /Volumes /private/tmp /private/var/folders /private/var/root"
 _SYSTEM_SECRETS = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private"
 # These matter when a plugin's folder is, or holds, the user's home.
@@ -27,6 +29,7 @@ _SECRET_VARIABLES = {
     *("DOCKER_CONFIG", "GH_CONFIG_DIR", "GNUPGHOME", "SSH_AUTH_SOCK", "XDG_RUNTIME_DIR"),
 }
 _MOST_LINKS = 40
+TMP = Path("/tmp")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Policy:
     readable: Sequence[Path]
     hidden: Sequence[Path]
     domains: Sequence[str] = ()
+    private_tmp: Path | None = None
+    """A folder to stand at /tmp, where the backend can do that."""
 
 
 @dataclass
@@ -45,6 +50,7 @@ class View:
 
     rules: dict[Path, Mode] = field(default_factory=dict)
     links: dict[Path, str] = field(default_factory=dict)
+    private_tmp: Path | None = None
 
     def add(self, paths: Iterable[Path | str], mode: Mode) -> None:
         for path in paths:
@@ -58,17 +64,27 @@ class View:
         """The mode that a path would have without a rule of its own."""
         return next((self.rules[p] for p in path.parents if p in self.rules), "hide")
 
+    def mode_of(self, path: Path) -> Mode:
+        """What may be done with a resolved path."""
+        return self.rules.get(path) or self.around(path)
+
     def shows_all_of(self, path: Path) -> bool:
         path = real(path)
         within = (mode for p, mode in self.rules.items() if inside(p, path))
-        return "hide" not in (self.rules.get(path, self.around(path)), *within)
+        return "hide" not in (self.mode_of(path), *within)
+
+    def covers_in_tmp(self) -> set[Path]:
+        """The folders directly in /tmp that lead to something shown. The rest of it is private."""
+        shown = [*self.links, *(path for path, mode in self.rules.items() if mode != "hide")]
+        folders = {folder for path in shown for folder in path.parents if folder.parent == TMP}
+        return {folder for folder in folders if self.mode_of(folder) == "hide"}
 
     def changes(self) -> list[tuple[Path, Mode]]:
         """The rules that make a difference, outermost first."""
         return sorted((p, mode) for p, mode in self.rules.items() if mode != self.around(p))
 
     def under(self, policy: Policy) -> "View":
-        view = View(dict(self.rules), dict(self.links))
+        view = View(dict(self.rules), dict(self.links), policy.private_tmp)
         view.add(policy.readable, "read")
         # A command can put a link in the place of anything inside a writable folder.
         outermost = [p for p in policy.writable if not set(p.parents) & set(policy.writable)]
@@ -108,8 +124,12 @@ def private_folders(home: Path) -> list[Path]:
     return [real(p) for p in (home, home / ".local", tempfile.gettempdir(), "/tmp", "/var/tmp")]
 
 
-def machine_view(environ: Mapping[str, str], home: Path, toolchains: Iterable[Path]) -> View:
-    """What every run sees, before its own policy."""
+def machine_view(
+    environ: Mapping[str, str], home: Path, toolchains: Iterable[Path], private: Iterable[Path]
+) -> View:
+    """What every run sees, before its own policy. The projects around `private` are hidden."""
+    toolchains = list(toolchains)
+    resolved = set(map(real, toolchains))
     view = View()
     if sys.platform == "darwin":
         view.add(["/"], "read")
@@ -118,13 +138,19 @@ def machine_view(environ: Mapping[str, str], home: Path, toolchains: Iterable[Pa
         view.add(_SYSTEM.split(), "read")
     view.add(["/etc/resolv.conf"], "read")  # often a link into /run
     view.add(private_folders(home), "hide")
+    view.add(_SOURCES.split(), "hide")
     view.add(toolchains, "read")
+    # No rule inside a hidden project, where it would hide a part of a plugin that shows through.
+    for project in sorted({*projects_around(private, resolved), *other_projects(resolved)}):
+        if view.mode_of(real(project)) == "read":
+            view.add([project], "hide")
     view.add(_SYSTEM_SECRETS.split(), "hide")
     view.add((home / name for name in _HOME_SECRETS.split()), "hide")
     for name, value in environ.items():
         if _names_a_secret(name):
             view.add(filter(None, value.split(os.pathsep)), "hide")
     # Toolchains bring hundreds of rules that change nothing, and each run would weigh them again.
+    # A secret's rule stays, since a run may be shown the folder around it.
     view.rules = {p: m for p, m in view.rules.items() if m == "hide" or view.around(p) == "hide"}
     view.links = {p: to for p, to in view.links.items() if view.around(p) == "hide"}
     return view

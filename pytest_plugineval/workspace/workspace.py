@@ -1,6 +1,7 @@
 """Everything local that one run works with."""
 
 import os
+import uuid
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from ..sandbox.shell import Shell
 from ..sandbox.view import Policy
 from ..text import one_line
 from .folders import Folders
+from .plugin_code import PluginCode
 
 SCAFFOLD_SECONDS = 120
 
@@ -25,7 +27,11 @@ def eval_variables(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 class Workspace:
-    """One run's folders, processes and shell, and what each of them may reach."""
+    """One run's folders, processes and shell, and what each of them may reach.
+
+    `plugin_parts` are readable as the `plugins` are, but put nothing on PATH. `hook_parts` are what
+    the plugins refer to, which only their hooks and servers may read.
+    """
 
     def __init__(
         self,
@@ -40,6 +46,9 @@ class Workspace:
         plugins: Sequence[Path] = (),
         add_dirs: Sequence[Path] = (),
         hidden: Sequence[Path] = (),
+        plugin_parts: Sequence[Path] = (),
+        hook_parts: Sequence[Path] = (),
+        confines_hooks: bool = True,
     ) -> None:
         self.folders = folders
         self.grants = grants
@@ -48,11 +57,23 @@ class Workspace:
         self.clock = clock
         self.environ = environ
         self.plugins = plugins
+        self.plugin_parts = plugin_parts
+        self.hook_parts = hook_parts
         self.add_dirs = add_dirs
         self.hidden = hidden
         self.processes = Processes(slots, clock, folders.home)
-        self.env = folders.environment(environ) | eval_variables(environ) | dict(variables)
+        self.session_id = str(uuid.uuid4())
+        session = {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": self.session_id}
+        self.env = folders.environment(environ) | session | eval_variables(environ) | {**variables}
         self._shell: Shell | None = None
+        can_write = any(tool in grants.offered for tool in ("Bash", *WRITERS))
+        self.plugin_code = PluginCode(
+            sandbox,
+            lambda: self._policy_for_plugin_code,
+            self.processes,
+            folders,
+            wants_confinement=confines_hooks and can_write,
+        )
 
     @cached_property
     def access(self) -> Access:
@@ -69,7 +90,7 @@ class Workspace:
         """What the sandbox shows to the run's commands."""
         return Policy(
             writable=[self.folders.home, self.folders.tmp],
-            readable=[*self.plugins, *self.add_dirs],
+            readable=[*self.plugins, *self.plugin_parts, *self.add_dirs],
             hidden=self.hidden,
             domains=self.grants.domains,
         )
@@ -105,14 +126,26 @@ class Workspace:
                 await self._shell.close()
         finally:
             self._shell = None
-            await self.processes.close()
+            try:
+                await self.plugin_code.close()
+            finally:
+                await self.processes.close()
+
+    @property
+    def _policy_for_plugin_code(self) -> Policy:
+        policy = self.policy
+        return Policy(
+            writable=policy.writable,
+            readable=[*policy.readable, *self.hook_parts],
+            hidden=[path for path in policy.hidden if path not in self.hook_parts],
+        )
 
     def _access(self, plugins: bool) -> Access:
         return Access(
             workspace=self.folders.work,
             tmp=self.folders.tmp,
             add_dirs=self.add_dirs,
-            readable=[*self.plugins, self.folders.home] if plugins else [],
+            readable=[*self.plugins, *self.plugin_parts, self.folders.home] if plugins else [],
             hidden=self.hidden,
             read_rules=list(filter(None, self.grants.patterns("Read"))),
             write_rules=self.grants.patterns(*WRITERS),
