@@ -54,7 +54,7 @@ async def ends_within(
     while used < seconds and not ended.is_set():
         if time.monotonic() - started > longest_wait(seconds):
             raise MachineBusy(f"a process got only {used:.1f} s of the processor's time")
-        is_repaying = clock is not None and owed > 0
+        is_repaying = owed > 0
         with clock.paused() if clock and is_repaying else contextlib.nullcontext():
             elapsed = await _tick(ended)
         if ended.is_set():

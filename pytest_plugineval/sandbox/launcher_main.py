@@ -83,7 +83,7 @@ def _serve() -> None:
     _signal.signal(_signal.SIGCHLD, lambda *_: None)
     print("\nready", flush=True)
     while True:
-        ready, _, _ = select.select([orders, woken], [], [])
+        ready, _, _ = select.select([orders.fileno(), woken], [], [])
         if woken in ready:
             os.read(woken, 4096)
             _reap(jobs)

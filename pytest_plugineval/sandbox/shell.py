@@ -47,24 +47,31 @@ class Shell:
         self, command: str, *, cwd: Path, timeout: float, prelude: str = ""
     ) -> ShellCommand:
         """Returns when the command ends, or leaves it running once it has had `timeout`."""
-        fields = (str(cwd), prelude, command)
-        script = b"".join(f.replace("\0", "").encode("utf-8", "replace") + b"\0" for f in fields)
-        clock = self._processes.clock
         async with self._processes.slot() as leave_slot:
+            shell_command = await self.start(command, cwd=cwd, prelude=prelude)
             try:
-                with clock.paused():
-                    supervisor = await self._supervisor()
-                    shell_command = await start_patiently(
-                        lambda: supervisor.start(script), "a shell command"
-                    )
-            except OSError as error:
-                raise SetupError(f"A shell command could not be started: {error}") from None
-            try:
-                await ends_within(timeout, shell_command.ended, supervisor.pid, clock, leave_slot)
+                await ends_within(
+                    timeout,
+                    shell_command.ended,
+                    self._supervisors[-1].pid,
+                    self._processes.clock,
+                    leave_slot,
+                )
             except BaseException:
                 shell_command.stop()
                 raise
             return shell_command
+
+    async def start(self, command: str, *, cwd: Path, prelude: str = "") -> ShellCommand:
+        """Returns at once, and takes no turn at the processor: that is left to the caller."""
+        fields = (str(cwd), prelude, command)
+        script = b"".join(f.replace("\0", "").encode("utf-8", "replace") + b"\0" for f in fields)
+        try:
+            with self._processes.clock.paused():
+                supervisor = await self._supervisor()
+                return await start_patiently(lambda: supervisor.start(script), "a shell command")
+        except OSError as error:
+            raise SetupError(f"A shell command could not be started: {error}") from None
 
     async def close(self) -> None:
         supervisors = self._supervisors

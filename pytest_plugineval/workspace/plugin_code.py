@@ -54,7 +54,7 @@ class PluginCode:
         self._starting = asyncio.Lock()
 
     def show(self, path: Path) -> None:
-        """Lets hooks read a file or folder that exists. Call it before the first hook."""
+        """Lets hooks read a file or folder, which must exist by the time of the first hook."""
         self._shown.append(path)
 
     async def is_confined(self, warn: Warn) -> bool:

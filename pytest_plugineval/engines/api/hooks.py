@@ -1,11 +1,14 @@
 """Runs a plugin's command and prompt hooks, and reads what they answer."""
 
 import contextlib
-import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...errors import SetupError
+from ...jsontext import parse_received
+from ...llm.answers import answer as plain_answer
+from ...llm.run_client import single_question
 from ...permissions.grants import Rule, canonical
 from ...processes.javascript import regex_error
 from ...processes.pool import WorkerFailed
@@ -14,6 +17,7 @@ from ...subject.hooks import TOOL_EVENTS, Hook
 from ...subject.plugin import fill
 from ...text import Json, as_text, compact, cut_middle, one_line
 from ...transcript import Transcript
+from ...workspace.plugin_code import BLOCKS
 from ..assignment import Assignment
 from .background import BackgroundTasks
 from .directory import WorkingDirectory
@@ -27,6 +31,8 @@ _SUBJECTS = dict.fromkeys(TOOL_EVENTS, "tool_name") | {
     "SessionEnd": "reason",
     "SubagentStart": "agent_type",
     "SubagentStop": "agent_type",
+    "PreCompact": "trigger",
+    "PostCompact": "trigger",
 }
 _PROMPT_HOOK = """You decide a condition for a hook in a coding agent's harness. Reply with one \
 JSON object and nothing else: {"ok": true} if all is well, or {"ok": false, "reason": "why"}."""
@@ -72,6 +78,7 @@ class Hooks:
         self._models = models
         self._log = assignment.workspace.folders.root / "transcript.jsonl"
         self._logged = 0
+        self._workspace.plugin_code.show(self._log)
 
     async def fire(self, event: str, details: Json) -> HookAnswers:
         """Runs the handlers that fit an event, all at once, and gathers what they say."""
@@ -96,13 +103,15 @@ class Hooks:
         # In the order of their declaration, so that the same hooks always give the same prompt.
         for hook, task in tasks.items():
             if not hook.background:
-                _read(await task, event, answers)
+                with self._workspace.clock.delegating():
+                    _read(await task, event, answers)
         return answers
 
     def log(self, prompt: str | None = None) -> None:
         """Keeps the file at `transcript_path` current. Unlike the trace, it has the prompts."""
         lines = self._transcript.lines[self._logged :]
         self._logged += len(lines)
+        lines = [line for line in lines if line.get("subtype") != "api_retry"]
         if prompt is not None:
             lines.append({"type": "user", "message": {"role": "user", "content": prompt}})
         with self._log.open("a", encoding="utf-8", errors="replace") as file:
@@ -119,16 +128,25 @@ class Hooks:
         subject = details[_SUBJECTS[hook.event]]
         if re.fullmatch(r"[\w ,|-]+", hook.matcher, re.ASCII):
             return subject in [canonical(name.strip()) for name in re.split("[,|]", hook.matcher)]
-        if not regex_error(hook.matcher):
-            with contextlib.suppress(WorkerFailed):
+        if regex_error(hook.matcher):
+            return False
+        try:
+            with self._workspace.clock.paused():
                 found = await self._assignment.javascript.search(hook.matcher, "", [subject])
-                return bool(found[0].total)
-        return False
+        except WorkerFailed as error:
+            raise SetupError(f"the matcher of {_name_of(hook)} failed: {error}") from None
+        return bool(found[0].total)
 
     async def _run(self, hook: Hook, payload: Json) -> Json:
         """The handler's answer, in the shape of a command hook's JSON."""
-        if hook.type == "prompt":
-            return await self._ask(hook, payload)
+        clock = self._workspace.clock
+        # Nobody waits for a background hook, so it neither stops the clock nor keeps it going.
+        with clock.working(), clock.delegating() if hook.background else contextlib.nullcontext():
+            if hook.type == "prompt":
+                return await self._ask(hook, payload)
+            return await self._command(hook, payload)
+
+    async def _command(self, hook: Hook, payload: Json) -> Json:
         is_start = hook.event == "SessionStart"
         if is_start:
             self._transcript.system("hook_started", hook_event=hook.event)
@@ -157,39 +175,34 @@ class Hooks:
         argv = ["sh", "-c", hook.text]
         if hook.args is not None:
             argv = [fill(word, variables) for word in (hook.text, *hook.args)]
-        return await self._workspace.processes.run(
+        return await self._workspace.plugin_code.run_hook(
             argv,
+            name=_name_of(hook),
             cwd=self._workspace.folders.work,
             env=env,
             timeout=hook.timeout,
             stdin=compact(payload) + "\n",
+            warn=self._transcript.warn,
         )
 
     def _answer_of(self, hook: Hook, done: Finished) -> Json:
-        if done.timed_out:
-            return self._ignore(hook, "timed out")
-        if done.overflowed:
-            return self._ignore(hook, "wrote too much")
-        if done.code == 2:
+        if done.timed_out or done.overflowed:
+            return self._ignore(hook, done)
+        if done.code == BLOCKS:
             return {"decision": "block", "reason": done.stderr}
         answer = _json_object(done.stdout)
         if answer is not None:
             return answer
         if done.code:
-            last_line = done.stderr.strip().rpartition("\n")[2]
-            reason = f": {last_line}" if last_line else ""
-            return self._ignore(hook, f"exited with code {done.code}{reason}")
+            return self._ignore(hook, done)
         if hook.event not in ("SessionStart", "UserPromptSubmit"):
             return {}
         return {
             "hookSpecificOutput": {"hookEventName": hook.event, "additionalContext": done.stdout}
         }
 
-    def _ignore(self, hook: Hook, what: str) -> Json:
-        """As in Claude Code, the model never learns of it. The author should."""
-        what = what.replace(str(self._workspace.folders.root), "…")  # the same in every run
-        warning = f"the {hook.event} hook `{one_line(hook.text, 80)}` was ignored: it {what}"
-        self._transcript.warn(one_line(warning, 400))
+    def _ignore(self, hook: Hook, done: Finished) -> Json:
+        self._workspace.plugin_code.warn_of_failure(_name_of(hook), done, self._transcript.warn)
         return {}
 
     async def _ask(self, hook: Hook, payload: Json) -> Json:
@@ -198,10 +211,17 @@ class Hooks:
         question = (
             text.replace("$ARGUMENTS", event) if "$ARGUMENTS" in text else f"{text}\n\n{event}"
         )
-        asker = f"{hook.event} hook"
-        reply = await self._models.ask_helper(asker, _PROMPT_HOOK, question, hook.model)
-        answer = _json_object(reply[reply.find("{") : reply.rfind("}") + 1]) or {}
-        if answer.get("ok") is not False:
+        model = self._models.choose(hook.model, self._models.helper_model)
+        request = single_question(model, _PROMPT_HOOK, question)
+        speaker = self._models.speaker(f"{hook.event} hook")
+        chooser = "the hook's `model`" if hook.model else "--eval-judge-model"
+        answer = await plain_answer(
+            lambda _: self._models.client.converse(request, speaker, "agent"),
+            _decision_in,
+            f"{model}, asked for the {speaker},",
+            f"reword the hook's prompt, or choose another model with {chooser}",
+        )
+        if answer["ok"]:
             return {}
         goes_on = hook.event not in ("PreToolUse", "PostToolUse") or hook.continue_on_block
         return {"decision": "block", "reason": answer.get("reason"), "continue": goes_on}
@@ -228,10 +248,25 @@ def _read(answer: Json, event: str, answers: HookAnswers) -> None:
         answers.new_output = specific.get(key, answers.new_output)
 
 
+def _name_of(hook: Hook) -> str:
+    return f"the {hook.event} hook `{one_line(hook.text, 80)}`"
+
+
+def _decision_in(reply: str) -> Json | None:
+    """A prompt hook's answer, whatever stands around it. Two that differ are none."""
+    whole = reply[reply.find("{") : reply.rfind("}") + 1]
+    for texts in ([whole], re.findall(r"\{[^{}]*\}", reply)):
+        objects = filter(None, map(_json_object, texts))
+        decisions = [each for each in objects if isinstance(each.get("ok"), bool)]
+        if len({each["ok"] for each in decisions}) == 1:
+            return decisions[-1]
+    return None
+
+
 def _json_object(text: str) -> Json | None:
     try:
-        found = json.loads(text)
-    except (ValueError, RecursionError):
+        found = parse_received(text)
+    except ValueError:
         return None
     return found if isinstance(found, dict) else None
 
