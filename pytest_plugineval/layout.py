@@ -14,6 +14,10 @@ DEFAULT_EVAL_DIR = "evals"
 CASE_FILES = ("prompt.md", "case.yaml")
 MANIFESTS = (".claude-plugin/plugin.json", "plugin.json")
 NEVER_ENTERED = {"results", "mocks", "node_modules", ".git", ".claude"}
+MARKETPLACE = ".claude-plugin/marketplace.json"
+PROJECT_SKILLS = ".claude/skills"
+EVALS_FILE = "evals.json"
+TRIGGERS_FILES = ("triggers.yaml", "triggers.yml")
 
 _COMPONENTS = {"skills", "commands", "agents", "hooks", "bin", "output-styles"}
 
@@ -25,7 +29,18 @@ def manifest_path(folder: Path) -> Path | None:
 
 def is_plugin(folder: Path) -> bool:
     """Whether a folder has a manifest, or is a skill."""
-    return bool(manifest_path(folder)) or os.path.isfile(f"{folder}/SKILL.md")
+    return bool(manifest_path(folder)) or is_skill(folder)
+
+
+def is_skill(folder: Path) -> bool:
+    """Whether a folder has a skill's file."""
+    return os.path.isfile(f"{folder}/SKILL.md")
+
+
+def holds_skills(folder: Path) -> bool:
+    """Whether a folder is a plugin, a skill or a marketplace, or keeps skills in a usual place."""
+    places = (MARKETPLACE, PROJECT_SKILLS, "skills")
+    return is_plugin(folder) or any(os.path.exists(f"{folder}/{place}") for place in places)
 
 
 def is_case(folder: Path) -> bool:

@@ -11,12 +11,13 @@ from ..graders.file_exists import FileExists
 from ..graders.judged import Llm
 from ..graders.regex import Regex
 from ..graders.tools import CallPattern, ToolOrder, ToolUsed
+from ..graders.trigger import Trigger
 from ..llm.credentials import without_credentials
 from ..permissions.grants import ALWAYS, GATED, TASK_TOOLS, WRITERS, canonical
 from ..processes.javascript import JavaScript
 from ..processes.pool import WorkerFailed
 from ..subject.components import Skill, find_skill
-from ..suite.arms import PlannedCase
+from ..suite.planned import PlannedCase
 from ..suite.suite import Suite
 from ..text import compact
 
@@ -42,12 +43,14 @@ class Findings:
     async def find(self) -> None:
         try:
             # A dataset's examples share their graders, so one of them stands for all.
-            for planned in {each.case.location: each for each in self._suite.loaded}.values():
+            loaded = self._suite.loaded
+            distinct = {each.case.location if each.case.dataset else each: each for each in loaded}
+            for planned in distinct.values():
                 await self._check(planned)
         finally:
             await self._javascript.close()
         self.unexercised = [
-            f"{skill.path}: no case has a `tool_used` grader or a slash prompt for {skill.id}"
+            f"{skill.path}: no query, `tool_used` grader or slash prompt is for {skill.id}"
             for plugin in self._suite.plugins
             for skill in plugin.skills
             if skill.id not in self._exercised
@@ -59,7 +62,11 @@ class Findings:
             skill = find_skill(skills, prompt.split()[0]) if prompt.startswith("/") else None
             if skill:
                 self._exercised.add(skill.id)
+        if planned.case.task.handed_skill:
+            self._exercised.add(planned.case.task.handed_skill)
         for grader in planned.case.graders:
+            if isinstance(grader, Trigger) and grader.should_trigger:
+                self._exercised.add(str(grader.skill))
             problem = await self._problem(planned, grader, skills)
             if problem:
                 path, line = planned.case.grading.sources[grader.name]
@@ -74,6 +81,10 @@ class Findings:
                 return "cannot fail, with `min: 0` and no `max`; add `max: 0` to forbid the tool"
             reason = await self._never_called(planned, grader, skills, wanted=bool(grader.least))
             return reason and f"cannot {'pass' if grader.least else 'fail'}: {reason}"
+        if isinstance(grader, Trigger) and grader.should_trigger:
+            skill = find_skill(skills, str(grader.skill))
+            if skill and not skill.model_may_invoke and planned.case.task.prompt[0] != "/":
+                return f"cannot pass: {skill.id} sets disable-model-invocation"
         if isinstance(grader, ToolOrder):
             if grader.before == grader.after:
                 return "cannot pass: a first call cannot precede itself; add `input_match`"

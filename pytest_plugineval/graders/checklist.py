@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from ..llm.judge import Judge
 from ..llm.question import Question
@@ -96,10 +96,9 @@ class Check(Judged):
 
     _checklist: Checklist
 
-    def on(self, checklist: Checklist) -> Self:
+    def join(self, checklist: Checklist) -> None:
         """Joins the list that holds its criteria."""
         self._checklist = checklist
-        return self
 
     async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         checklist = self._checklist

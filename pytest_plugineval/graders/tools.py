@@ -1,12 +1,15 @@
 """`tool_used` and `tool_order`."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ..parsing.validation import Form
 from ..permissions.grants import canonical
+from ..subject.components import Skill
 from ..text import compact, one_line, plural
 from .base import Verdict
 from .built_in import BuiltInGrader, GraderServices, GraderTraits
@@ -75,6 +78,13 @@ class ToolUsed(CallPattern, BuiltInGrader):
         if not passed and self.tool == "Skill":
             others += _skills_fired(run, is_instead=count < self.least)
         return Verdict(passed, f"wanted {wanted} of {self.label}; saw {count}{others}")
+
+
+def skill_pattern(skills: Sequence[Skill]) -> str:
+    """An `input_match` for a call of Skill that loads any of these, by any of their names."""
+    aliases = dict.fromkeys(alias for skill in skills for alias in skill.aliases)
+    names = "|".join(re.sub(r"([^\w:-])", r"\\\1", alias) for alias in aliases)
+    return f'"skill":"/?({names})"'
 
 
 def _named(value: Any) -> Any:

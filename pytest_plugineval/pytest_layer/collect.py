@@ -13,9 +13,9 @@ import pytest
 from ..errors import UsageError
 from ..files import real
 from ..layout import is_case
-from ..suite.arms import PlannedCase
 from ..suite.case import BrokenCase, Case
 from ..suite.discovery import find_target
+from ..suite.planned import PlannedCase
 from ..suite.suite import Suite, as_written
 from ..text import printable
 from . import compat
@@ -83,7 +83,10 @@ def _specs(planned: PlannedCase | BrokenCase, key: str) -> list[ItemSpec]:
     name = " ".join(printable(as_written(planned).name).replace("::", ":").split())
     if isinstance(planned, BrokenCase):
         return [ItemSpec(name, planned, key, None)]
-    return [ItemSpec(f"{name}[{plan.id.label}]", planned, key, plan) for plan in planned.plans]
+    return [
+        ItemSpec(f"{name}[{label}]" if label else name, planned, key, plan)
+        for label, plan in planned.items
+    ]
 
 
 def _naming(spec: ItemSpec, node_ids: set[str]) -> set[str]:
@@ -160,4 +163,4 @@ def _fail_whole_cases(config: pytest.Config, items: Sequence[pytest.Item]) -> No
 
 def _case_id(nodeid: str) -> str:
     """An item's id, less the label of its run."""
-    return re.sub(r"\[[^\[\]]+-\d+\]$", "", nodeid)
+    return re.sub(r"\[with[^\[\]]*\]$", "", nodeid)

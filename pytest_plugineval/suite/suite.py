@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..engines.registry import engine_traits
-from ..errors import FileError, FileErrors
+from ..errors import FileError, FileErrors, UsageError
 from ..files import inside, real
 from ..graders.base import Grader
 from ..graders.registry import grader_types
@@ -20,12 +20,14 @@ from ..layout import private_folders_of
 from ..settings import Settings
 from ..subject.earlier import earlier_version
 from ..subject.plugin import Plugin
-from .arms import PlannedCase, Planner
+from ..text import one_line
+from .arms import Planner
 from .case import BrokenCase, Case, Location
 from .discovery import SuiteTarget, discover, find_target
 from .filters import CaseFilter
 from .formats.native import NativeReader
 from .identity import Identities
+from .planned import PlannedCase
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +61,7 @@ class Suite:
 
         self.warnings = self._warnings()
         self.digest = self._digest()
+        self.unsharded = list(self.cases)
         self.is_shard = bool(settings.shard and self.cases)  # its own part may be empty
         if settings.shard:
             index, count = settings.shard
@@ -71,7 +74,7 @@ class Suite:
     @property
     def plugins(self) -> list[Plugin]:
         """The plugins under test."""
-        plugins = (plugin for planned in self.loaded for plugin in planned.candidate.plugins)
+        plugins = (plugin for planned in self.loaded for plugin in planned.candidate.under_test)
         return list(dict.fromkeys(plugins))
 
     @property
@@ -120,7 +123,21 @@ class Suite:
             if isinstance(found, BrokenCase):
                 self.cases.append(found)
             elif not self._has_read(found):
-                self.cases += [self._planned(case, target) for case in self._reader.read(found)]
+                self._add(self._reader.read(found), found, target)
+
+    def _add(
+        self, cases: Iterable[Case | BrokenCase], location: Location, target: SuiteTarget
+    ) -> None:
+        """Reads and plans one file's cases. Nothing in it may keep the others from loading."""
+        try:
+            self.cases += [self._planned(case, target) for case in cases]
+        except UsageError:
+            raise
+        except Exception as error:
+            logger.debug("%s did not load", location.file, exc_info=True)
+            problem = f"cannot be loaded ({one_line(repr(error))}); please report this"
+            errors = [FileError(location.file, 1, problem)]
+            self.cases.append(BrokenCase(location.folder.name, location, [], errors))
 
     def _has_read(self, location: Location) -> bool:
         """Notes a location, and says whether another target has led to its file already."""
