@@ -13,7 +13,7 @@ from ..files import real
 from ..graders.base import Grader
 from ..graders.grading import Grading
 from ..llm.models import judge_model, resolve
-from ..processes.run_processes import usable_cores
+from ..processes.machine import runs_that_fit, usable_cores
 from ..processes.threads import in_thread
 from ..processes.tuning import tuned_process
 from ..results.document import RunResult
@@ -82,7 +82,7 @@ class Runner:
             resources.store = Store(real(settings.store))
             resources.hide([settings.store])
         self._settings = settings
-        self._scheduler = Scheduler(self._concurrency(neighbours), resources.close)
+        self._scheduler = Scheduler(runs_that_fit(self._concurrency(neighbours)), resources.close)
         self._jobs: dict[RunId, Job[RunOutcome]] = {}
         self._attempts: set[Attempt] = set()
         self._unstored: dict[str, Folders] = {}  # by run id: workspaces that `grade` may need
