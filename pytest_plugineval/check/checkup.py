@@ -15,8 +15,8 @@ from ..graders.base import Grader
 from ..permissions.grants import Grants
 from ..sandbox.sandbox import Sandbox
 from ..settings import parse_settings
-from ..suite.arms import PlannedCase
 from ..suite.case import BrokenCase, Case
+from ..suite.planned import PlannedCase
 from ..suite.suite import Suite
 from ..text import plural
 from .estimate import estimate

@@ -8,8 +8,8 @@ from ..llm.run_client import RunClient
 from ..mocks.responder import Responder
 from ..processes.javascript import JavaScript
 from ..runs.task import Task
-from ..subject.components import Agent
-from ..subject.plugin import Plugin, Server
+from ..subject.components import Agent, Skill, find_skill
+from ..subject.plugin import Plugin, Server, fill
 from ..text import Json, compact, map_strings
 from ..workspace.workspace import Workspace
 
@@ -41,6 +41,30 @@ class Assignment:
                 if name and agent.answers_to(name):
                     return agent
         return None
+
+    @property
+    def skills(self) -> list[Skill]:
+        return [skill for plugin in self.plugins for skill in plugin.skills]
+
+    @property
+    def messages(self) -> list[str]:
+        """What the user says. If the task is handed a skill that this arm has, that comes first."""
+        first, *later = self.task.messages
+        wanted = (skill for skill in self.skills if skill.id == self.task.handed_skill)
+        skill = max(wanted, key=lambda each: not each.is_command, default=None)
+        if not skill or find_skill(self.skills, first.split()[0] if first[:1] == "/" else ""):
+            return self.task.messages
+        body = fill(skill.body, self.skill_variables(skill))
+        handed = (
+            f"Follow the skill {skill.id} for the request below. It is loaded already.\n\n"
+            f"<skill>\n{skill.heading}{body}\n</skill>"
+        )
+        return [f"{handed}\n\n{first}", *later]
+
+    def skill_variables(self, skill: Skill) -> dict[str, str]:
+        """What `${NAME}` stands for in a skill's text."""
+        folder = {"CLAUDE_SKILL_DIR": str(skill.path.parent)}
+        return self.variables(skill.plugin, for_model=True) | folder
 
     def variables(self, plugin_name: str, *, for_model: bool = False) -> dict[str, str]:
         """What `${NAME}` stands for in a plugin's files. The model is shown no sensitive option."""

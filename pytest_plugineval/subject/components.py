@@ -1,6 +1,9 @@
 """A plugin's skills, commands and agents."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +11,39 @@ from ..parsing.yamlfile import Map
 from ..settings import split_tools
 from .hooks import Hook
 
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
+LONGEST_SUMMARY = 1536
+
+_INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b\u2028\u2029\ufeff]+")
+
 
 def text(front: Map, key: str) -> str:
-    """A frontmatter value as it was typed; empty if it is absent."""
-    value = front.typed.get(key)
-    return " ".join(map(str, value)) if isinstance(value, list) else str(value or "").strip()
+    """A frontmatter value as JavaScript would write it; empty if it is absent."""
+    value = front.get(key)
+    return ",".join(map(_scalar, value if isinstance(value, list) else [value])).strip()
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, bool | float):
+        return str(value).lower().removesuffix(".0")
+    return str(value) if isinstance(value, str | int) else ""
+
+
+def description_in(front: Map) -> str:
+    """Empty unless it is a single value: Claude Code passes over `[a, b]`."""
+    return _scalar(front.get("description")).strip()
+
+
+def model_in(front: Map) -> str | None:
+    """The model that a part asks for, unless it inherits one."""
+    model = text(front, "model")
+    return None if model.lower() in ("", "inherit") else model
+
+
+def effort_in(front: Map) -> str | None:
+    """The effort that a part asks for, if it is one."""
+    effort = text(front, "effort").lower()
+    return effort if effort in (*EFFORTS, "med") or effort.isdecimal() else None
 
 
 def switch(front: Map, key: str, default: bool = False) -> bool:
@@ -23,15 +54,12 @@ def switch(front: Map, key: str, default: bool = False) -> bool:
 
 def words(front: Map, key: str) -> list[str] | None:
     """A frontmatter value as a list of tools or names; None if it is absent."""
-    value: Any = front.typed.get(key)
-    if value is None:
-        return None
-    return split_tools(" ".join(map(str, value)) if isinstance(value, list) else str(value))
+    return None if front.get(key) is None else split_tools(text(front, key))
 
 
 @dataclass(frozen=True)
 class Skill:
-    """A command is a skill with no folder of its own."""
+    """A skill, or a command, which is a skill with no folder of its own."""
 
     id: str  # plugin:folder
     plugin: str
@@ -45,10 +73,30 @@ class Skill:
     def name(self) -> str:
         return text(self.front, "name")
 
-    @property
+    @cached_property
     def summary(self) -> str:
-        parts = [text(self.front, "description"), text(self.front, "when_to_use")]
-        return " ".join(" - ".join(filter(None, parts)).split())
+        """All that it says of when to use it, as the model would read it; empty if nothing."""
+        description = description_in(self.front)
+        when = text(self.front, "when_to_use")
+        if not description and (when or self.id == self.bare_id):
+            description = self._first_line
+        whole = _INVISIBLE.sub(" ", " - ".join(filter(None, [description, when])))
+        return whole.replace("<", "&lt;").replace(">", "&gt;")
+
+    @property
+    def _first_line(self) -> str:
+        line = re.sub(r"^#+\s+", "", self.body.partition("\n")[0]).strip()
+        return line if len(line) <= 100 else f"{line[:97]}..."
+
+    @property
+    def heading(self) -> str:
+        """What stands before its text. Trace graders match these words."""
+        return "" if self.is_command else f"Base directory for this skill: {self.path.parent}\n\n"
+
+    @property
+    def bare_id(self) -> str:
+        """Without the plugin's name, which a project's own skill never has."""
+        return self.id.removeprefix(f"{self.plugin}:")
 
     @property
     def model_may_invoke(self) -> bool:
@@ -62,16 +110,31 @@ class Skill:
     def has_powers(self) -> bool:
         return any(self.front.get(key) for key in ("allowed-tools", "disallowed-tools", "hooks"))
 
+    @cached_property
+    def alias(self) -> str | None:
+        """The second id that its frontmatter's `name` gives it."""
+        name = self.name.removeprefix(f"{self.plugin}:")
+        if name == self.bare_id or not re.fullmatch(r"[\w.:-]+", name, re.ASCII):
+            return None
+        return self.id.removesuffix(self.bare_id) + name
+
     @property
     def aliases(self) -> list[str]:
-        return [self.id, f"{self.plugin}:{self.name}", self.name] if self.name else [self.id]
+        """Every name by which it may be called."""
+        return list(dict.fromkeys(filter(None, [self.id, self.alias, self.name])))
 
 
-def find_skill(skills: list[Skill], name: str) -> Skill | None:
-    """The skill that a name means: by its id, or else by an alias."""
+def find_skill(skills: Sequence[Skill], name: str, *, by_user: bool = False) -> Skill | None:
+    """The skill that a name means: by its id, its alias, or a bare name that no other has."""
     name = name.strip().removeprefix("/")
-    exact = (skill for skill in skills if skill.id == name)
-    return next(exact, None) or next((skill for skill in skills if name in skill.aliases), None)
+    fitting = [skill for skill in skills if skill.id == name]
+    fitting = fitting or [skill for skill in skills if skill.alias == name]
+    if not fitting:
+        fitting = [skill for skill in skills if name and skill.name == name]
+        if len({skill.id for skill in fitting}) > 1:
+            return None
+    allowed = (s for s in fitting if (s.user_may_invoke if by_user else s.model_may_invoke))
+    return next(allowed, fitting[0] if fitting else None)
 
 
 @dataclass(frozen=True)
@@ -96,16 +159,17 @@ class Agent:
     @classmethod
     def from_file(cls, plugin: str, segments: list[str], front: Map, body: str) -> "Agent":
         turns = text(front, "maxTurns")
-        tools = words(front, "tools")
+        tools = (words(front, "tools") or []) if "tools" in front else None
+        said = description_in(front) or text(front, "when_to_use") or text(front, "when-to-use")
         return cls(
             id=":".join([plugin, *segments[:-1], text(front, "name") or segments[-1]]),
-            description=" ".join(text(front, "description").split()),
+            description=said,
             prompt=body,
             plugin=plugin,
-            tools=None if tools == ["*"] else tools,
+            tools=None if "*" in (tools or ()) else tools,
             disallowed_tools=tuple(words(front, "disallowedTools") or ()),
-            model=text(front, "model") or None,
-            effort=text(front, "effort") or None,
+            model=model_in(front),
+            effort=effort_in(front),
             skills=tuple(words(front, "skills") or ()),
             max_turns=int(turns) if turns.isdecimal() else None,
         )

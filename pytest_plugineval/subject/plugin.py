@@ -9,6 +9,7 @@ from typing import Any
 from ..text import Json, as_text
 from .components import Agent, Skill
 from .hooks import Hook
+from .manifest import Manifest
 
 
 def plain_name(name: str) -> str:
@@ -38,7 +39,9 @@ class Plugin:
     name: str
     version: str | None = None
     problem: str | None = None  # why it cannot be loaded
-    skills: list[Skill] = field(default_factory=list)
+    manifest: Manifest | None = None
+    copied_from: Path | None = None
+    skills: list[Skill] = field(default_factory=list)  # of two with one id, the first counts
     agents: list[Agent] = field(default_factory=list)
     hooks: list[Hook] = field(default_factory=list)
     servers: list[Server] = field(default_factory=list)
@@ -46,8 +49,19 @@ class Plugin:
     lead_agent: str | None = None
     options: Json = field(default_factory=dict)  # the manifest's userConfig
     is_skill_folder: bool = False  # a bare folder of skills, which Claude Code cannot load as is
+    is_project: bool = False  # a project's .claude/skills, whose ids have no plugin's name
     unsupported: list[str] = field(default_factory=list)  # by the api engine
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def origin(self) -> Path:
+        """The user's own folder, even if it was read from a copy."""
+        return self.copied_from or self.root
+
+    @property
+    def entry(self) -> Json | None:
+        """The entry of a marketplace that stands in for its manifest."""
+        return self.manifest.fields if self.manifest and self.manifest.keys else None
 
     @property
     def all_hooks(self) -> list[Hook]:

@@ -15,7 +15,7 @@ from pytest_plugineval.engines.api.skills import Arguments
 from pytest_plugineval.errors import FileError, ToolError
 from pytest_plugineval.graders.file_exists import glob_regex
 from pytest_plugineval.mocks.template import substitute
-from pytest_plugineval.parsing.markdown import read_loose_markdown
+from pytest_plugineval.parsing.partfile import read_part
 from pytest_plugineval.parsing.yamlfile import SourceLine, parse_mapping
 from pytest_plugineval.settings import Settings, split_tools
 from pytest_plugineval.suite.case import BrokenCase
@@ -237,7 +237,7 @@ DATA = st.recursive(
 def test_any_text_is_a_mapping_or_an_error_on_one_of_its_lines(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "loose.md"
     path.write_text(f"---\n{text}\n---\nBody")
-    assert read_loose_markdown(path)[1].endswith("Body")
+    assert read_part(path).body.endswith("Body")
     try:
         found = parse_mapping(text, SourceLine(Path("x"), 1))
     except FileError as error:

@@ -6,6 +6,7 @@ from functools import cache
 
 from ...llm.client import Backend
 from ...llm.messages_api import MessagesApi
+from ...runs.skill_list import OWN_SKILLS
 from ...runs.task import Task
 from ...settings import MAX_CONCURRENCY, Settings
 from ...text import Json, compact
@@ -19,7 +20,7 @@ from .tools.catalog import BUILT_IN_TOOLS
 
 # Raise this when a change to the engine alters what runs see or do, which retires its stored runs.
 # The system prompt, the built-in agents and the tools' definitions count by themselves.
-REVISION = 1
+REVISION = 2
 
 
 class ApiEngine:
@@ -51,6 +52,7 @@ def _wording_digest(tools: tuple[str, ...]) -> str:
     """Of what the engine tells a model that is offered these tools."""
     wording = [
         prompts.SYSTEM,
+        OWN_SKILLS,
         [(agent.id, agent.description, agent.prompt) for agent in prompts.BUILT_IN_AGENTS],
         [BUILT_IN_TOOLS[name].definition for name in tools],
     ]

@@ -4,11 +4,9 @@ import sys
 from collections.abc import Sequence
 from datetime import date
 
-from ...subject.components import Agent, Skill
+from ...runs.skill_list import OWN_SKILLS, list_skills
+from ...subject.components import Agent
 from ..assignment import Assignment
-
-LONGEST_SUMMARY = 1536
-LISTING_BUDGET = 30_000
 
 SYSTEM = """You are a coding agent at work in a user's project, with the tools that you are given.
 
@@ -24,6 +22,8 @@ refusal: do what you can without it, and say what was left undone.
 
 EMPTY_REPLY = "Your reply was empty. Go on with the task, or give your answer."
 CUT_OFF = "Your reply reached the length limit. Go on from where it stopped, in smaller pieces."
+OWN_SKILL = "The text of this skill is not available here. Do the task as well as you can without."
+LOADED_BEFORE = "Skill /{} is already loaded above, so follow it from there."
 
 _REPORT = "Your last message is all that the agent who sent you will see, so make it a full report."
 _NO_CHANGES = ("Write", "Edit", "NotebookEdit", "Agent")
@@ -61,25 +61,27 @@ def surroundings(assignment: Assignment) -> str:
     return "\n".join([*lines, f"Platform: {sys.platform}", f"Date: {date.today()}"])
 
 
-def skill_listing(skills: Sequence[Skill]) -> str | None:
-    """The skills that the model may load; None if there is none."""
-    lines = []
-    room = LISTING_BUDGET
-    for skill in skills:
-        if skill.model_may_invoke and skill.summary:
-            alias = f"{skill.plugin}:{skill.name}"
-            line = f"- {skill.id}" + (f" ({alias})" if skill.name and alias != skill.id else "")
-            summary = skill.summary[:LONGEST_SUMMARY]
-            room -= len(line) + len(summary)
-            lines.append(f"{line}: {summary}" if room >= 0 else line)
-    return "\n".join(["Skills that the Skill tool can load:", *lines]) if lines else None
+def skill_listing(assignment: Assignment, model: str) -> str:
+    """The skills that the model may load; empty if there is none."""
+    lines = list_skills(assignment.skills, model).lines
+    lines += [f"- {name}: {summary}" for name, summary in own_skills(assignment).items()]
+    return "\n".join(["Skills that the Skill tool can load:", *lines]) if lines else ""
+
+
+def own_skills(assignment: Assignment) -> dict[str, str]:
+    """Those of Claude Code's skills that compete in this run. A project's hides its namesake."""
+    if not assignment.task.lists_own_skills:
+        return {}
+    taken = {skill.id for skill in assignment.skills}
+    return {name: summary for name, summary in OWN_SKILLS.items() if name not in taken}
 
 
 def agent_listing(agents: Sequence[Agent]) -> str:
     """The agents that the model may start."""
     lines = ["Types of agent that the Agent tool can start:"]
     for agent in agents:
-        tools = "all" if agent.tools is None else ", ".join(agent.tools)
+        tools = ", ".join(agent.tools or ["all"])
+        description = agent.description or f"An agent of the plugin {agent.plugin}."
         less = f", except {', '.join(agent.disallowed_tools)}" if agent.disallowed_tools else ""
-        lines.append(f"- {agent.id}: {agent.description} (tools: {tools}{less})")
+        lines.append(f"- {agent.id}: {description} (tools: {tools}{less})")
     return "\n".join(lines)

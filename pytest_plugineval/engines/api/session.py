@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator
 
 from ...errors import ToolError
-from ...subject.components import Skill, find_skill, text
+from ...subject.components import Skill, find_skill, model_in
 from ...transcript import Transcript, text_block
 from ..assignment import Assignment
 from . import prompts, skills, subagents
@@ -40,17 +40,20 @@ class ApiSession:
         assignment = state.assignment
         task = assignment.task
         styles = [style for plugin in assignment.plugins for style in plugin.styles][:1]
-        system = [*styles, prompts.surroundings(assignment), task.append_system_prompt or ""]
         role = Role(assignment.model, task.effort, task.max_turns)
         self._state = state
-        self._conversation = subagents.open_conversation(state, assignment.lead, system, role)
+        self._conversation = subagents.open_conversation(
+            state, assignment.lead, role, styles=styles, appended=task.append_system_prompt or ""
+        )
         self._conversation.messages += task.history or []
         self._ending = "success"
 
     async def begin(self) -> None:
-        self._announce()
         source = "resume" if self._state.assignment.task.history else "startup"
-        answers = await self._state.hooks.fire("SessionStart", {"source": source})
+        try:
+            answers = await self._state.hooks.fire("SessionStart", {"source": source})
+        finally:
+            self._announce()
         self._conversation.add_context(answers.context)
 
     async def send(self, message: str) -> bool:
@@ -75,6 +78,7 @@ class ApiSession:
 
     def _announce(self) -> None:
         state = self._state
+        own_skills = prompts.own_skills(state.assignment)
         state.transcript.system(
             "init",
             cwd=str(state.directory.current),
@@ -82,7 +86,7 @@ class ApiSession:
             mcp_servers=[server.state for server in state.servers],
             model=self._conversation.model,
             agents=[agent.id for agent in state.agents],
-            skills=[skill.id for skill in state.skills],
+            skills=[*dict.fromkeys(skill.id for skill in state.skills), *own_skills],
             plugins=[
                 {"name": each.name, "path": str(each.root)} for each in state.assignment.plugins
             ],
@@ -102,10 +106,12 @@ class ApiSession:
             raise RunEnded
         conversation.add_context(answers.context)
         conversation.tell(message)
-        conversation.model = state.assignment.model  # a command's model lasts for one message
+        # A skill's model and effort last for one message.
+        conversation.model = state.assignment.model
+        conversation.effort = conversation.role.effort
 
         slash = re.match(r"/(\S+)\s*(.*)", message, re.DOTALL)
-        skill = find_skill(state.skills, slash[1]) if slash else None
+        skill = find_skill(state.skills, slash[1], by_user=True) if slash else None
         if slash and skill:
             await self._run_command(skill, slash[2].strip())
         else:
@@ -118,18 +124,16 @@ class ApiSession:
             if not skill.user_may_invoke:
                 raise ToolError(f"Only the model can invoke {skill.id}.")
             body = await skills.render(conversation, skill, arguments)
+            if skills.is_fork(skill):
+                report = await subagents.fork(conversation, skill, body, f"fork-{skill.id}")
+                self._reply(report)
+                conversation.add_context([f"That command has run, and answered:\n{report}"])
+                return
         except ToolError as error:
             self._reply(str(error))
             raise RunEnded from None
-        if skills.is_fork(skill):
-            report = await subagents.fork(conversation, skill, body, f"fork-{skill.id}")
-            self._reply(report)
-            conversation.add_context([f"That command has run, and answered:\n{report}"])
-            return
         skills.take_effect(conversation, skill)
-        conversation.model = self._state.models.choose(
-            text(skill.front, "model"), conversation.model
-        )
+        conversation.model = self._state.models.choose(model_in(skill.front), conversation.model)
         conversation.tell(body)
         await conversation.run()
 

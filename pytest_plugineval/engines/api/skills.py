@@ -4,9 +4,9 @@ import re
 import shlex
 
 from ...errors import ToolError
-from ...llm.models import default_effort
+from ...llm.models import effort_on
 from ...permissions.grants import Rule
-from ...subject.components import Skill, text, words
+from ...subject.components import Skill, effort_in, text, words
 from ...subject.plugin import fill
 from .conversation import Conversation
 from .tools.bash import run_command
@@ -54,10 +54,10 @@ async def render(conversation: Conversation, skill: Skill, raw: str) -> str:
     """A skill's text as the model gets it. Raises ToolError if a command in it fails."""
     state = conversation.state
     arguments = Arguments(raw, words(skill.front, "arguments") or [])
-    variables = state.assignment.variables(skill.plugin, for_model=True) | {
-        "CLAUDE_SKILL_DIR": str(skill.path.parent),
+    effort = effort_on(conversation.model, effort_in(skill.front) or conversation.effort)
+    variables = state.assignment.skill_variables(skill) | {
         "CLAUDE_SESSION_ID": state.id,
-        "CLAUDE_EFFORT": conversation.role.effort or default_effort(conversation.model),
+        "CLAUDE_EFFORT": effort or "high",
     }
     # Commands are found before anything is filled in, so that an argument cannot add one.
     parts = []
@@ -68,8 +68,7 @@ async def render(conversation: Conversation, skill: Skill, raw: str) -> str:
             parts.append(await _output(conversation, filled) if is_command else filled)
     if raw and not arguments.used:
         parts.append(f"\n\nARGUMENTS: {raw}")
-    folder = "" if skill.is_command else f"This skill's files are in {skill.path.parent}\n\n"
-    return folder + "".join(parts)
+    return skill.heading + "".join(parts)
 
 
 async def _output(conversation: Conversation, command: str) -> str:
@@ -87,7 +86,8 @@ def is_fork(skill: Skill) -> bool:
 
 
 def take_effect(conversation: Conversation, skill: Skill) -> None:
-    """Applies a skill's denials and hooks for the rest of the conversation."""
+    """Applies a skill's denials and hooks for good, and its effort until the next user message."""
+    conversation.effort = effort_in(skill.front) or conversation.effort
     conversation.denials += map(Rule.parse, words(skill.front, "disallowed-tools") or [])
     active = conversation.state.hooks.active
     active += [hook for hook in skill.hooks if hook not in active]

@@ -29,7 +29,7 @@ class RunState:
         self.hooks = Hooks(
             self.id, assignment, transcript, self.directory, self.background, self.models
         )
-        self.skills = [skill for plugin in assignment.plugins for skill in plugin.skills]
+        self.skills = assignment.skills
         plugin_agents = [agent for plugin in assignment.plugins for agent in plugin.agents]
         self.agents = prompts.BUILT_IN_AGENTS + plugin_agents
         self.tools: dict[str, Tool] = {

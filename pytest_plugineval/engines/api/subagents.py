@@ -1,17 +1,20 @@
 """Opens conversations, and lets one hand work to a skill or to a subagent's."""
 
 import contextlib
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from ...errors import ToolError
+from ...errors import ToolError, UnknownModel
+from ...parsing.validation import near_miss
 from ...permissions.grants import Rule, names_tool
-from ...subject.components import Agent, Skill, find_skill, text
+from ...subject.components import Agent, Skill, find_skill, model_in, text
 from ...subject.plugin import fill
+from ...transcript import blocks
 from . import prompts, skills
 from .conversation import Conversation, Role, TurnLimit, Unfinished
 from .hooks import RunEnded
 from .state import RunState
+from .status_lines import TaskLines
 from .tools.base import Errand, Refused, ToolResult
 
 MAX_DEPTH = 3
@@ -19,7 +22,12 @@ MAX_TURNS = 200
 
 
 def open_conversation(
-    state: RunState, agent: Agent | None, system: list[str], role: Role
+    state: RunState,
+    agent: Agent | None,
+    role: Role,
+    *,
+    styles: Sequence[str] = (),
+    appended: str = "",
 ) -> Conversation:
     """With the agent's prompt and tools, and told of the skills, agents and servers."""
     prompt = prompts.SYSTEM
@@ -29,17 +37,19 @@ def open_conversation(
         tools = {name: tool for name, tool in tools.items() if _may_use(agent, name)}
     if agent and agent.plugin:
         prompt = fill(prompt, state.assignment.variables(agent.plugin, for_model=True))
-    conversation = Conversation(state, [prompt, *system], tools, role, ConversationCaller)
-    conversation.add_context(_briefing(state, tools))
+    # The first block is the same in every run of an arm, so they all read it from the cache.
+    shared = [prompt, *styles]
+    if "Skill" in tools:
+        shared.append(prompts.skill_listing(state.assignment, role.model))
+    if "Agent" in tools:
+        shared.append(prompts.agent_listing(state.agents))
+    system = ["\n\n".join(filter(None, shared)), prompts.surroundings(state.assignment), appended]
+    conversation = Conversation(state, system, tools, role, ConversationCaller)
+    conversation.add_context(_briefing(state))
     return conversation
 
 
-def _briefing(state: RunState, tools: Container[str]) -> Iterator[str]:
-    listing = prompts.skill_listing(state.skills) if "Skill" in tools else None
-    if listing:
-        yield listing
-    if "Agent" in tools:
-        yield prompts.agent_listing(state.agents)
+def _briefing(state: RunState) -> Iterator[str]:
     for server in state.servers:
         if server.instructions:
             yield f"About {server.name}:\n{server.instructions}"
@@ -74,39 +84,75 @@ class ConversationCaller:
 
     async def use_skill(self, name: str, arguments: str, call_id: str) -> ToolResult:
         conversation = self.conversation
-        skill = find_skill(conversation.state.skills, name)
-        if not skill:
-            raise Refused(f"There is no skill named {name}.")
-        if not skill.model_may_invoke:
-            raise Refused(f"Only the user can invoke {skill.id}.")
-        if skill.has_powers and not conversation.state.workspace.grants.lists("Skill"):
-            raise Refused(f"{skill.id} sets tools or hooks, so the case must list Skill to use it.")
+        state = conversation.state
+        name = name.strip().removeprefix("/")
+        launched = f"Launching skill: {name}"
+        response = {"success": True, "commandName": name}
+        if name in prompts.own_skills(state.assignment):
+            return ToolResult(launched, response, follow_up=prompts.OWN_SKILL)
+        skill = _skill_for_model(state, name)
         body = await skills.render(conversation, skill, arguments)
-        response = {"success": True, "commandName": skill.id}
         if skills.is_fork(skill):
-            return ToolResult(await fork(conversation, skill, body, call_id), response)
+            report = await fork(conversation, skill, body, call_id)
+            result = f'Skill "{name}" completed (forked execution).\n\nResult:\n{report}'
+            return ToolResult(result, response | {"status": "forked"})
         skills.take_effect(conversation, skill)
-        return ToolResult(f"Loaded {skill.id}", response, follow_up=body)
+        said = (block for each in conversation.messages for block in blocks(each["content"]))
+        if any(block.get("text") == body for block in said):
+            body = prompts.LOADED_BEFORE.format(name)
+        return ToolResult(launched, response, follow_up=body)
 
     async def delegate(self, errand: Errand, call_id: str) -> ToolResult:
         parent = self.conversation
-        agent = _find_agent(parent, errand.agent_type)
-        inner = _open_subagent(parent, agent, call_id, errand.model)
+        subagent = _Subagent(parent, errand, call_id)
         if not errand.in_background:
-            return ToolResult(await _work(inner, agent, errand.prompt))
-        name = inner.role.identity["agent_id"]
+            report = await subagent.work()
+            response = {
+                "status": "completed",
+                "prompt": errand.prompt,
+                "agentId": subagent.name,
+                "agentType": subagent.agent.id,
+                "content": blocks(report),
+            }
+            return ToolResult(report, response)
 
         async def work_and_report() -> None:
             try:
-                report = await _work(inner, agent, errand.prompt)
+                with parent.state.workspace.clock.working():
+                    report = await subagent.work()
             except RunEnded:
-                report = f"{inner.last_text}\n\nA hook stopped the agent."
-            parent.news.append(f"{name} ({errand.description}) has finished. Its report:\n{report}")
+                report = f"{subagent.conversation.last_text}\n\nA hook stopped the agent."
+            except ToolError as error:
+                report = str(error)
+            title = f"{subagent.name} ({errand.description})"
+            parent.news.append(f"{title} has finished. Its report:\n{report}")
 
         task = parent.state.background.start(work_and_report())
-        parent.state.background.stoppable[name] = task
+        parent.state.background.stoppable[subagent.name] = task
         parent.working.add(task)
-        return ToolResult(f"{name} is at work. Its report will come in a later message.")
+        return ToolResult(
+            f"Async agent launched successfully.\n{subagent.name} is at work. "
+            "Its report will come in a later message.",
+            {"status": "async_launched", "prompt": errand.prompt, "agentId": subagent.name},
+        )
+
+
+def _skill_for_model(state: RunState, name: str) -> Skill:
+    """The refusals begin with Claude Code's words, which trace graders match."""
+    skill = find_skill(state.skills, name)
+    if not skill:
+        ids = [each.id for each in state.skills if each.model_may_invoke]
+        meant = next((each for each in ids if each.endswith(f":{name}")), near_miss(name, ids))
+        hint = f". Did you mean {meant}?" if meant else ""
+        raise Refused(f"<tool_use_error>Unknown skill: {name}{hint}</tool_use_error>")
+    if not skill.model_may_invoke:
+        raise Refused(
+            f"<tool_use_error>Skill {name} cannot be used with Skill tool due to "
+            "disable-model-invocation. Only the user can invoke it.</tool_use_error>"
+        )
+    if skill.has_powers and not state.workspace.grants.lists("Skill"):
+        raise Refused(f"{skill.id} sets tools or hooks, so the case must list Skill to use it.")
+    return skill
 
 
 async def fork(parent: Conversation, skill: Skill, body: str, call_id: str) -> str:
@@ -114,10 +160,70 @@ async def fork(parent: Conversation, skill: Skill, body: str, call_id: str) -> s
     name = text(skill.front, "agent")
     ids = [agent.id for agent in parent.state.agents]
     known = next((each for each in (name, f"{skill.plugin}:{name}") if each in ids), None)
-    agent = _find_agent(parent, known)
-    conversation = _open_subagent(parent, agent, call_id, text(skill.front, "model"))
-    skills.take_effect(conversation, skill)
-    return await _work(conversation, agent, body)
+    errand = Errand(f"/{skill.id}", body, known, model_in(skill.front), in_background=False)
+    subagent = _Subagent(parent, errand, call_id)
+    skills.take_effect(subagent.conversation, skill)
+    return await subagent.work()
+
+
+class _Subagent:
+    """A subagent with its errand. Raises ToolError if it cannot be started."""
+
+    def __init__(self, parent: Conversation, errand: Errand, call_id: str) -> None:
+        state = parent.state
+        agent = _find_agent(parent, errand.agent_type)
+        self.agent = agent
+        self.name = f"agent-{state.background.next_id()}"
+        role = Role(
+            model=state.models.choose(errand.model or agent.model, parent.model),
+            effort=agent.effort or parent.effort,
+            max_turns=agent.max_turns or MAX_TURNS,
+            speaker=state.models.speaker(agent.id),
+            parent_call=call_id,
+            identity={"agent_id": self.name, "agent_type": agent.id},
+            depth=parent.role.depth + 1,
+        )
+        self.conversation = open_conversation(state, agent, role)
+        if agent.tools and not self.conversation.tools:
+            wanted = ", ".join(agent.tools)
+            raise ToolError(
+                f"{agent.id} is not started: this run has none of its tools ({wanted})."
+            )
+        self._prompt = errand.prompt if errand.prompt.strip() else "(no task was given)"
+        errand = replace(errand, agent_type=agent.id)
+        self._lines = TaskLines(state.transcript, self.name, call_id, errand, role.depth)
+        self._lines.started()
+
+    async def work(self) -> str:
+        """Its report."""
+        with self._lines.until_it_ends():
+            self._lines.summary = await self._converse()
+        return self._lines.summary
+
+    async def _converse(self) -> str:
+        conversation = self.conversation
+        answers = await conversation.state.hooks.fire("SubagentStart", conversation.role.identity)
+        conversation.add_context(answers.context)
+        await _preload_skills(conversation, self.agent)
+        conversation.tell(self._prompt, traced=True)
+        try:
+            return await conversation.run() or "The agent gave no report."
+        except TurnLimit:
+            ending = "The agent was stopped at its limit of turns."
+        except Unfinished as reason:
+            ending = f"The agent did not finish: {reason}."
+        except UnknownModel:
+            if conversation.model == conversation.state.assignment.model:
+                raise  # the run's own model is not the plugin's choice
+            problem = (
+                f"{self.agent.id} failed: its model {conversation.model} is retired or unknown"
+            )
+            conversation.state.transcript.warn(f"{problem}; name an alias such as `sonnet`")
+            raise ToolError(f"{problem}.") from None
+        finally:
+            for task in conversation.working:
+                task.cancel()
+        return f"{conversation.last_text}\n\n{ending}".strip()
 
 
 def _find_agent(parent: Conversation, name: str | None) -> Agent:
@@ -126,43 +232,10 @@ def _find_agent(parent: Conversation, name: str | None) -> Agent:
     alike = (agent for agent in agents.values() if agent.id.lower() == name.lower())
     agent = agents.get(name) or next(alike, None)
     if not agent:
-        raise ToolError(f"There is no agent type {name}. Choose from: {', '.join(agents)}.")
+        raise ToolError(f"Agent type '{name}' not found. Available agents: {', '.join(agents)}")
     if parent.role.depth >= MAX_DEPTH:
         raise ToolError("Agents are nested too deeply. Do this task yourself.")
     return agent
-
-
-def _open_subagent(
-    parent: Conversation, agent: Agent, call_id: str, model: str | None
-) -> Conversation:
-    state = parent.state
-    role = Role(
-        model=state.models.choose(model or agent.model, parent.model),
-        effort=agent.effort or parent.role.effort,
-        max_turns=agent.max_turns or MAX_TURNS,
-        speaker=state.models.speaker(agent.id),
-        parent_call=call_id,
-        identity={"agent_id": f"agent-{state.background.next_id()}", "agent_type": agent.id},
-        depth=parent.role.depth + 1,
-    )
-    return open_conversation(state, agent, [prompts.surroundings(state.assignment)], role)
-
-
-async def _work(conversation: Conversation, agent: Agent, prompt: str) -> str:
-    """The subagent's report."""
-    answers = await conversation.state.hooks.fire("SubagentStart", conversation.role.identity)
-    conversation.add_context(answers.context)
-    await _preload_skills(conversation, agent)
-    conversation.tell(prompt if prompt.strip() else "(no task was given)")
-    try:
-        return await conversation.run() or "The agent gave no report."
-    except TurnLimit:
-        return f"{conversation.last_text}\n\nThe agent was stopped at its limit of turns.".strip()
-    except Unfinished as reason:
-        return f"{conversation.last_text}\n\nThe agent did not finish: {reason}.".strip()
-    finally:
-        for task in conversation.working:
-            task.cancel()
 
 
 async def _preload_skills(conversation: Conversation, agent: Agent) -> None:
