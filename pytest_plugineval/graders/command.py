@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ..processes.machine import MachineBusy, says_shortage
 from ..processes.run_processes import Processes
 from ..processes.threads import in_thread
 from ..sandbox.shell import Shell
@@ -48,6 +49,9 @@ class Command(BuiltInGrader):
             await shell.close()
             await processes.close()
             workspace.folders.put_back(original)
+        if code and says_shortage(output):
+            said = one_line(output[-200:], 200)
+            raise MachineBusy(f"the grader `{self.name}` could not start a program ({said})")
         saw = f"no end within {self.timeout_seconds} s" if code is None else f"code {code}"
         wanted = f"wanted exit code 0 from `{one_line(self.run, 100)}`"
         return Verdict(code == 0, f"{wanted}; saw {saw}\n{output}".rstrip())

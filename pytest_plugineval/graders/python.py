@@ -12,6 +12,7 @@ from ..errors import FileError, GraderError
 from ..files import read_text
 from ..parsing.validation import validate
 from ..parsing.yamlfile import Map, SourceLine
+from ..processes.machine import MachineBusy
 from ..text import one_line
 from .base import Verdict
 from .built_in import BuiltInGrader, GraderServices, GraderTraits
@@ -36,7 +37,10 @@ class Python(BuiltInGrader):
         given = {field.name: getattr(run, field.name) for field in fields(Run)}
         given |= {"workspace": str(run.workspace), "tool_calls": list(map(asdict, run.tool_calls))}
         job = {"file": str(Path(run.case_folder or "", self.file)), "run": given}
-        answer = await services.python.ask(job, self.timeout_seconds)
+        async with services.cpu_slots.take(services.workspace.clock) as leave_slot:
+            answer = await services.python.ask(job, self.timeout_seconds, leave_slot)
+        if "no_room" in answer:
+            raise MachineBusy(f"the grader `{self.name}` could not start ({answer['no_room']})")
         if "broke" in answer:
             raise GraderError(answer["broke"])
         return Verdict(answer["score"], answer["explanation"])

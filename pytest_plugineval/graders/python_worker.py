@@ -1,11 +1,11 @@
 """The process that calls Python graders.
 
 It serves from inside a pytest session of its own, which is the public way to have `assert`
-rewritten and explained exactly as in a test.
+rewritten and explained exactly as in a test. Each grader is called in a fork, so that no module,
+path or variable passes from one run to the next.
 """
 
 import asyncio
-import contextlib
 import importlib
 import inspect
 import numbers
@@ -13,38 +13,37 @@ import os
 import sys
 import traceback
 import types
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from ..processes.serve import serve, take_pipes
+from ..processes.serve import in_a_fork, serve, take_pipes
 from ..text import Json, cut_middle
 from ..transcript import ToolCall
+from ..workspace.folders import git_precautions
 from .run import Run
 
 PACKAGE = "plugineval_graders"
 
 
-@contextlib.contextmanager
-def _imported(path: Path) -> Iterator[types.ModuleType]:
-    """Imports afresh each time, since two cases may both have a `_helpers.py`."""
-    folder = str(path.parent)
+def _import(path: Path) -> types.ModuleType:
+    """As a module of a package, so that it can import its neighbours by either kind of name."""
     package = types.ModuleType(PACKAGE)
+    package.__path__ = [str(path.parent)]
     sys.modules[PACKAGE] = package
-    package.__path__ = [folder]
-    sys.path.insert(0, folder)
+    sys.path.insert(0, str(path.parent))
     importlib.invalidate_caches()
-    before = set(sys.modules)
     pytest.register_assert_rewrite(*(each.stem for each in path.parent.glob("_*.py")))
+    return importlib.import_module(f"{PACKAGE}.{path.stem}")
+
+
+def _grade_apart(job: Json) -> Json:
     try:
-        yield importlib.import_module(f"{PACKAGE}.{path.stem}")
-    finally:
-        sys.path.remove(folder)
-        for name in set(sys.modules) - before:
-            if (getattr(sys.modules[name], "__file__", None) or "").startswith(folder + os.sep):
-                del sys.modules[name]
+        answer = in_a_fork(lambda: _grade(job))
+    except OSError as error:
+        return {"no_room": error.strerror}
+    return answer or {"broke": "its process ended without an answer"}
 
 
 def _grade(job: Json) -> Json:
@@ -54,10 +53,11 @@ def _grade(job: Json) -> Json:
     run = Run(**given | {"workspace": Path(given["workspace"]), "tool_calls": calls})
     called = False
     try:
-        with _imported(path) as module, contextlib.chdir(run.workspace):
-            called = True
-            result = module.grade(run)
-            return _scored(asyncio.run(result) if inspect.iscoroutine(result) else result)
+        module = _import(path)
+        os.chdir(run.workspace)
+        called = True
+        result = module.grade(run)
+        return _scored(asyncio.run(result) if inspect.iscoroutine(result) else result)
     except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if frame.filename.startswith(str(path.parent))]
@@ -85,7 +85,7 @@ class _Serving(pytest.Item):
 
     def runtest(self) -> None:
         pytest.register_assert_rewrite(PACKAGE)
-        serve(_grade, *_PIPES)
+        serve(_grade_apart, *_PIPES)
 
 
 class _Plugin:
@@ -98,7 +98,10 @@ class _Plugin:
 
 if __name__ == "__main__":
     _PIPES = take_pipes()
-    sys.dont_write_bytecode = True  # no __pycache__ in a case's folder
+    # No __pycache__ in a case's folder, from here or from a Python that a grader starts.
+    sys.dont_write_bytecode = True
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    os.environ.update(git_precautions(os.environ))
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)

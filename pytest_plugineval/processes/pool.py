@@ -3,18 +3,21 @@
 import asyncio
 import contextlib
 import json
-import os
-import signal
 import sys
-from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
+from ..files import MIB
 from ..text import Json
+from .child import Child
+from .fair_time import ends_within
+from .machine import runs_that_fit, start_patiently
 
 QUICK_LANES = 2
 MAX_WORKERS = 32
 SLOW_SECONDS = 0.25
 BOOT_SECONDS = 120
+LONGEST_ANSWER = 64 * MIB
 
 
 class WorkerFailed(Exception):
@@ -27,59 +30,69 @@ class Pool:
     def __init__(self, module: str, environ: Mapping[str, str]) -> None:
         self._module = module
         self._environ = environ
-        self._idle: list[Process] = []
+        self._idle: list[_Worker] = []
         self._lanes = asyncio.Semaphore(QUICK_LANES)
-        self._room = asyncio.Semaphore(MAX_WORKERS)
+        self._room = asyncio.Semaphore(runs_that_fit(MAX_WORKERS))
 
-    async def ask(self, job: Json, seconds: float) -> Json:
+    async def ask(
+        self, job: Json, seconds: float, on_idle: Callable[[], None] = lambda: None
+    ) -> Json:
+        """Raises WorkerFailed, or MachineBusy. `on_idle` is called while the job only sleeps."""
         async with self._room:
             lane = contextlib.ExitStack()
             await self._lanes.acquire()
             lane.callback(self._lanes.release)
             with lane:
-                worker = self._idle.pop() if self._idle else await self._start()
+                worker = await self._free_worker()
                 timer = asyncio.get_running_loop().call_later(SLOW_SECONDS, lane.close)
                 lane.callback(timer.cancel)
-                answer = await _exchange(worker, job | {"seconds": seconds}, seconds)
+                answer = await worker.exchange(job | {"seconds": seconds}, seconds, on_idle)
                 self._idle.append(worker)
                 return answer
 
     async def close(self) -> None:
         while self._idle:
-            await _kill(self._idle.pop())
+            await self._idle.pop().child.close()
 
-    async def _start(self) -> Process:
-        worker = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", self._module),
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=DEVNULL,
-            env=self._environ,
-            start_new_session=True,
-            limit=2**26,
-        )
-        await _exchange(worker, {}, BOOT_SECONDS)
+    async def _free_worker(self) -> "_Worker":
+        while self._idle:
+            worker = self._idle.pop()
+            if not worker.child.exited.is_set():
+                return worker
+            await worker.child.close()
+        worker = await start_patiently(lambda: _Worker(self._module, self._environ), "a worker")
+        await worker.exchange({}, BOOT_SECONDS, lambda: None)
         return worker
 
 
-async def _exchange(worker: Process, job: Json, seconds: float) -> Json:
-    assert worker.stdin
-    assert worker.stdout
-    try:
-        async with asyncio.timeout(seconds):
-            worker.stdin.write(json.dumps(job).encode() + b"\n")
-            answer: Json = json.loads(await worker.stdout.readline())
+class _Worker:
+    """One process, which takes one job at a time."""
+
+    def __init__(self, module: str, environ: Mapping[str, str]) -> None:
+        self._heard = bytearray()
+        self._answered = asyncio.Event()
+        argv = [sys.executable, "-P", "-m", module]
+        self.child = Child(argv, Path(), environ, self._hear, lambda _: None)
+        self.child.on_exit = self._answered.set
+
+    async def exchange(self, job: Json, seconds: float, on_idle: Callable[[], None]) -> Json:
+        """The worker is killed unless it answers."""
+        self._heard.clear()
+        self._answered.clear()
+        try:
+            self.child.send(json.dumps(job).encode() + b"\n")
+            if not await ends_within(seconds, self._answered, self.child.pid, on_idle=on_idle):
+                raise WorkerFailed(f"it did not finish within {seconds:g} s")
+            try:
+                answer: Json = json.loads(self._heard)
+            except ValueError:
+                raise WorkerFailed("its process ended without an answer") from None
             return answer
-    except BaseException as error:
-        await _kill(worker)
-        if isinstance(error, TimeoutError):
-            raise WorkerFailed(f"it did not finish within {seconds:g} s") from None
-        if isinstance(error, ValueError):
-            raise WorkerFailed("its process ended without an answer") from None
-        raise
+        except BaseException:
+            await self.child.close()
+            raise
 
-
-async def _kill(worker: Process) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(worker.pid, signal.SIGKILL)
-    await worker.wait()
+    def _hear(self, data: bytes) -> None:
+        self._heard += data
+        if data.endswith(b"\n") or len(self._heard) > LONGEST_ANSWER:
+            self._answered.set()

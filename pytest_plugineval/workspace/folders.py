@@ -18,6 +18,11 @@ _HOME_FILES = {
     ".git/config": f"[core]\n\trepositoryformatversion = 0\n\tbare = false\n{_IDENTITY}",
     ".gitconfig": f"{_IDENTITY}[init]\n\tdefaultBranch = main\n",
 }
+_GIT_PRECAUTIONS = {
+    "core.fsmonitor": "false",
+    "core.hooksPath": os.devnull,
+    "protocol.ext.allow": "never",
+}
 _PASSED_ON = ("LANG", "LC_ALL", "LC_CTYPE", "TZ")
 
 Listing = dict[str, tuple[int, int]]
@@ -83,6 +88,16 @@ class Folders:
         """Undoes `stand_in`."""
         self.home.rename(f"{original}-copy")
         original.rename(self.home)
+
+
+def git_precautions(environ: Mapping[str, str]) -> dict[str, str]:
+    """Variables for a git that runs unconfined in a repository which the agent can configure."""
+    first = int(environ.get("GIT_CONFIG_COUNT") or 0)
+    variables = {"GIT_CONFIG_COUNT": str(first + len(_GIT_PRECAUTIONS))}
+    for number, (key, value) in enumerate(_GIT_PRECAUTIONS.items(), first):
+        variables[f"GIT_CONFIG_KEY_{number}"] = key
+        variables[f"GIT_CONFIG_VALUE_{number}"] = value
+    return variables
 
 
 def _copy_if_regular(source: str, destination: str) -> None:
