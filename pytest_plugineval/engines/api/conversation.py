@@ -4,21 +4,22 @@ import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ...llm.models import reasoning
+from ...llm.models import request_fields
 from ...llm.replay import MAIN
 from ...permissions.grants import Rule
 from ...text import Json, scrub
-from ...transcript import text_block, text_of
+from ...transcript import UNFINISHED, text_block, text_of
 from . import prompts
-from .dispatch import dispatch
+from .dispatch import CallAnswer, dispatch
 from .hooks import RunEnded
+from .messages import is_blank, marked
 from .state import RunState
 from .tools.base import Caller, Tool, ToolContext
+from .window import ContextWindow, Owner
 
-MAX_TOKENS = 32_000
 MAX_STOP_BLOCKS = 8
 MAX_CONTINUATIONS = 3
-_CACHED = {"cache_control": {"type": "ephemeral"}}
+GO_ON = "Go on from where you stopped."
 
 
 class TurnLimit(Exception):
@@ -62,15 +63,26 @@ class Conversation:
         self.model = role.model
         self.effort = role.effort
         self.denials: list[Rule] = list(state.workspace.grants.denials)
-        self.messages: list[Json] = []
         self.last_text = ""
         self.working: set[asyncio.Task[None]] = set()  # subagents in the background
         self.news: list[str] = []  # their reports
         self._caller = make_caller(self)
         self._unsent: list[Json] = []
-        # Only the first part is the same in every run, so the shared cache ends there.
-        first, *rest = (text_block(part) for part in system if part.strip())
-        self._system = [first | _CACHED, *rest]
+        self._is_cut_off = False  # whether the next text carries `last_text` on
+        self._window = ContextWindow(state, Owner(role.speaker, role.parent_call, role.identity))
+        # Every run of an arm shares the first part, and every run of a case all of them.
+        self._system = [text_block(part) for part in system if part.strip()]
+        for at in (0, -1) if self._system else ():
+            self._system[at] = marked(self._system[at])
+
+    @property
+    def messages(self) -> list[Json]:
+        """What the model has been sent and has said. A history goes here before the first turn."""
+        return self._window.messages
+
+    @messages.setter
+    def messages(self, messages: list[Json]) -> None:
+        self._window.messages = messages
 
     def tell(self, text: str, *, traced: bool = False) -> None:
         """Adds to the next user message."""
@@ -84,6 +96,17 @@ class Conversation:
         for text in texts:
             self.tell(prompts.context(text))
 
+    def brief(self, texts: Iterable[str]) -> None:
+        """Adds context that holds for the whole conversation, and so outlasts a compaction."""
+        told = list(texts)
+        self._window.briefing += told
+        self.add_context(told)
+
+    def load_skill(self, body: str, *, traced: bool = False) -> None:
+        """Adds a skill's text, whose start outlasts a compaction."""
+        self._window.skills.append(body)
+        self.tell(body, traced=traced)
+
     def tool_context(self, call_id: str = "") -> ToolContext:
         state = self.state
         return ToolContext(
@@ -95,7 +118,8 @@ class Conversation:
         await self._until_it_stops()
         while self.working or self.news:
             if not self.news:
-                await asyncio.wait(self.working, return_when=asyncio.FIRST_COMPLETED)
+                with self.state.workspace.clock.delegating():
+                    await asyncio.wait(self.working, return_when=asyncio.FIRST_COMPLETED)
             self.working = {task for task in self.working if not task.done()}
             if self.news:
                 await self._until_it_stops()
@@ -114,7 +138,11 @@ class Conversation:
             if calls:
                 await self._run_calls(calls)
                 turns += 1
-            elif message["stop_reason"] in ("max_tokens", "model_context_window_exceeded"):
+                continuations = 0
+            elif message["stop_reason"] == "pause_turn":
+                self.tell(GO_ON)
+                turns += 1
+            elif message["stop_reason"] in UNFINISHED:
                 continuations += 1
                 if continuations > MAX_CONTINUATIONS:
                     raise Unfinished("the model's replies kept reaching the length limit")
@@ -126,7 +154,7 @@ class Conversation:
                 reason = await self._objection(objected_before=objections > 0)
                 if not reason or objections >= MAX_STOP_BLOCKS:
                     return
-                self.tell(f"A hook does not let you stop yet:\n{reason}", traced=True)
+                self.tell(f"Stop hook feedback:\n{reason}", traced=True)
                 objections += 1
                 turns += 1
         raise TurnLimit
@@ -136,41 +164,49 @@ class Conversation:
         while self.news:
             self.tell(prompts.context(self.news.pop(0)), traced=True)
         results_first = sorted(self._unsent, key=lambda block: block["type"] != "tool_result")
-        content = scrub(results_first, self.state.transcript.secrets)
+        content = scrub(results_first or [text_block(GO_ON)], self.state.transcript.secrets)
         self._unsent = []
-        marked = {"role": "user", "content": [*content[:-1], content[-1] | _CACHED]}
-        request = {
-            "model": self.model,
-            "max_tokens": MAX_TOKENS,
-            "system": self._system,
-            "messages": [*self.messages, marked],
-            **reasoning(self.model, self.effort),
-        }
+        request = {"model": self.model, **request_fields(self.model, self.effort)}
+        if self._system:
+            request["system"] = self._system
         if self.tools:
             request["tools"] = [tool.definition for tool in self.tools.values()]
-        message = await self.state.models.client.converse(request, self.role.speaker)
+        message = await self._window.ask(content, request)
 
-        kept = [block for block in message["content"] if not _is_blank(block)]
+        kept = [block for block in message["content"] if not is_blank(block)]
         self.state.transcript.assistant(message | {"content": kept}, self.role.parent_call)
-        self.last_text = text_of(kept) or self.last_text
-        self.messages.append({"role": "user", "content": content})
-        if any(block["type"] in ("text", "tool_use") for block in kept):  # the API takes no other
-            self.messages.append({"role": "assistant", "content": kept})
+        text = text_of(kept)
+        if text:
+            self.last_text = self.last_text + text if self._is_cut_off else text
+            self._is_cut_off = message["stop_reason"] in UNFINISHED
         return message
 
     async def _run_calls(self, calls: list[Json]) -> None:
         """A hook that ends the run does so once all of a reply's calls have been answered."""
+        self._is_cut_off = False
         must_end = False
         for call in calls:
             context = self.tool_context(call["id"])
             answer = await dispatch(call, self.tools, context, self.state.hooks, self.role.identity)
             self._unsent.append(answer.block)
-            self.state.transcript.user(answer.block, self.role.parent_call)
-            self.tell(answer.follow_up, traced=True)
-            self.add_context(answer.hook_context)
+            self._trace(call, answer)
+            if answer.skill_body:
+                self.load_skill(answer.skill_body, traced=True)
+            self.add_context(answer.context)
             must_end = must_end or answer.ends_run
         if must_end:
             raise RunEnded
+
+    def _trace(self, call: Json, answer: CallAnswer) -> None:
+        transcript = self.state.transcript
+        if answer.is_denied:
+            transcript.system(
+                "permission_denied",
+                tool_name=call["name"],
+                tool_use_id=call["id"],
+                message=answer.block["content"],
+            )
+        transcript.user(answer.block, self.role.parent_call)
 
     async def _objection(self, *, objected_before: bool) -> str:
         """Why a Stop hook wants the agent to go on; empty if none does."""
@@ -181,7 +217,3 @@ class Conversation:
         if answers.ends:
             raise RunEnded
         return answers.block or "\n".join(answers.context)
-
-
-def _is_blank(block: Json) -> bool:
-    return block["type"] == "text" and not block["text"].strip()

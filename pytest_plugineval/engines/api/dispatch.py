@@ -9,7 +9,7 @@ from ...permissions.grants import canonical
 from ...text import Json
 from .hooks import HookAnswers, Hooks
 from .rules import rule_fits
-from .tools.base import PreparedCall, Refused, Tool, ToolContext, ToolResult
+from .tools.base import Denied, PreparedCall, Refused, Tool, ToolContext, ToolResult
 
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
@@ -20,8 +20,10 @@ class CallAnswer:
 
     block: Json
     """The tool result."""
-    follow_up: str
-    hook_context: list[str]
+    skill_body: str
+    context: list[str]
+    """What the tool and its hooks have to say besides."""
+    is_denied: bool
     ends_run: bool
 
 
@@ -31,18 +33,24 @@ async def dispatch(
     """Answers a `tool_use` block. `identity` is what hooks are told about a subagent."""
     hooked = _HookedCall(canonical(call["name"]), context, hooks, identity)
     block = {"tool_use_id": call["id"], "type": "tool_result"}
-    follow_up = ""
+    result = ToolResult("")
+    is_denied = False
     try:
         result = await hooked.run(tools, call["input"])
     except ToolError as error:
-        block |= {"content": str(error) or "(failed)", "is_error": True}
+        is_denied = isinstance(error, Denied)
+        status = f"Permission to use {hooked.name} has been denied. " if is_denied else ""
+        message = status + str(error)
+        block |= {"content": message if message.strip() else "(failed)", "is_error": True}
     else:
-        block |= {"content": result.content or "(no output)"}
-        follow_up = result.follow_up
+        is_empty = isinstance(result.content, str) and not result.content.strip()
+        block |= {"content": "(no output)" if is_empty or not result.content else result.content}
+    notes = [result.note] if result.note else []
     return CallAnswer(
         block,
-        follow_up,
-        hook_context=[text for answers in hooked.answers for text in answers.context],
+        skill_body=result.follow_up,
+        context=notes + [text for answers in hooked.answers for text in answers.context],
+        is_denied=is_denied,
         ends_run=any(answers.ends for answers in hooked.answers),
     )
 
@@ -59,19 +67,21 @@ class _HookedCall:
 
     async def run(self, tools: Mapping[str, Tool], written: Json) -> ToolResult:
         if self.name not in tools:
-            raise Refused(f"There is no tool named {self.name} in this run.")
+            raise Refused(
+                f"<tool_use_error>Error: No such tool available: {self.name}</tool_use_error>"
+            )
         tool = tools[self.name]
         prepared = tool.prepare(written)
         given = self._absolute(written)
         before = await self._fire("PreToolUse", given)
         if before.block:
-            raise Refused(f"A hook refused this call: {before.block}")
+            raise Refused(f"PreToolUse:{self.name} hook error: {before.block}")
         if before.new_input is not None:
             prepared = tool.prepare(before.new_input)
             given = self._absolute(before.new_input)
         for rule in self.context.caller.denials:
             if rule_fits(rule, self.name, given, self.context.directory):
-                raise Refused(f"This call of {self.name} is not allowed in this run.")
+                raise Denied("A rule of this run forbids the call.")
 
         try:
             result = await self._execute(prepared)

@@ -34,7 +34,7 @@ class ToolResult:
 
     content: str | list[Json]
     response: Any = None  # what PostToolUse hooks get, where that is not the content
-    follow_up: str = ""  # a user text after the result
+    follow_up: str = ""  # the text of a skill that the call has loaded
     note: str = ""  # for the model alone: neither hooks nor the trace get it
 
 
@@ -138,7 +138,8 @@ class BuiltInTool:
             return self.call.model_validate(given).run
         except ValidationError as error:
             problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
-            raise Refused(f"Invalid input. {'; '.join(problems)}") from None
+            status = f"InputValidationError: {'; '.join(problems)}"
+            raise Refused(f"<tool_use_error>{status}</tool_use_error>") from None
 
 
 def _plain(field: Json) -> Json:
