@@ -50,6 +50,15 @@ def parse_received(text: str | bytes) -> Any:
     return value
 
 
+def received_object(text: str) -> dict[str, Any] | None:
+    """The JSON object that a model or a program sent, or None if it sent anything else."""
+    try:
+        found = parse_received(text)
+    except ValueError:
+        return None
+    return found if isinstance(found, dict) else None
+
+
 def _integer(text: str) -> int | str:
     return text if len(text) > MAX_DIGITS else int(text)
 

@@ -29,17 +29,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from ..files import write_text
-    from ..layout import eval_folder
     from ..reports import html, markdown, terminal
     from ..reports.publish import add_to_step_summary
     from ..results.document import DOCUMENT_NAME, locate, read_document
+    from ..results.folders import documents_in, oldest_first
 
     path = locate(args.result)
     if args.result.is_dir() and not path.exists():
-        found = list((eval_folder(args.result) / "results").glob(f"*/{DOCUMENT_NAME}"))
+        found = oldest_first(documents_in([args.result]))
         if not found:
             raise UsageError(f"there is no result in {args.result}; name an {DOCUMENT_NAME}")
-        path = max(found, key=lambda each: each.stat().st_mtime)
+        path = found[-1]
     document = read_document(path)
     output = args.output
     if args.format == "html":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..results.compare import CaseChange, Comparison, Side
+from ..results.compare import CaseChange, Comparison, PartVerdict, Side
 from ..text import plural
 from . import wording
 from .overview import Note, evidence, verdict
@@ -37,6 +37,7 @@ def conclusions(result: Comparison) -> Iterator[Note]:
     if result.statistics:
         yield verdict(result.statistics, "B", "A")
         yield from evidence(result.statistics)
+        yield from map(_part, result.parts or ())
     elif result.paired:
         yield Note(
             "No verdict", "A replay of saved replies is not a measurement of a model.", "warn"
@@ -50,6 +51,14 @@ def conclusions(result: Comparison) -> Iterator[Note]:
         text = f"Both results hold the same {plural(shared, 'run')}, which the verdict leaves out."
         yield Note("Reused", text)
     yield from _differences(result)
+
+
+def _part(part: PartVerdict) -> Note:
+    statistics = part.statistics
+    text = f"{line(part.title, 120)}: {statistics.verdict}"
+    if statistics.p_value is not None and statistics.verdict != "invalid":
+        text += f" ({wording.delta(statistics.mean_delta)}, {wording.p_value(statistics.p_value)})"
+    return Note("Part", f"{text}.", wording.tone(statistics.verdict))
 
 
 def _kinds(result: Comparison) -> list[tuple[str, str, list[CaseChange]]]:
@@ -75,10 +84,13 @@ def _describe(side: Side) -> str:
         listing(side.models),
         f"engine {line(side.engine)}",
         wording.when(side.started_at),
+        f"commit {line(side.commit[:7])}" if side.commit else "",
     ]
     if side.score is not None:
         parts.append(f"score {wording.score(side.score)}")
     parts.append(f"cost {wording.money(side.cost_usd)}")
+    if side.spent_usd != side.cost_usd:
+        parts[-1] += f" ({wording.money(side.spent_usd)} after reuse)"
     if side.partial:
         parts.append("a partial result")
     if side.replay:

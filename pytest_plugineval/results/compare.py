@@ -1,16 +1,28 @@
 """Compares the with-arms of two results: two versions, models or engines."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 from pydantic import ConfigDict, Field
 
 from .contrast import WITH_WITHOUT
 from .document import CaseResult, Document, Part, Statistics
-from .scoring import TOLERANCE, mean, measured_score
-from .statistics import Pair, case_labels, paired_statistics, planned_runs, samples, shared_ids
+from .identity import CaseIdentity, identity_of
+from .scoring import TOLERANCE, mean, measured_score, total_cost
+from .sections import sections
+from .statistics import (
+    ALPHA,
+    Pair,
+    case_labels,
+    paired_statistics,
+    planned_runs,
+    samples,
+    shared_ids,
+)
 
 _ARM = WITH_WITHOUT.candidate
+_JUDGED_TYPES = ("llm", "baseline", "llm-judge", "check")
 
 
 class _Plain(Part):
@@ -30,6 +42,10 @@ class Side(_Plain):
     score: float | None = None
     """The mean over the cases that both results measured."""
     cost_usd: float | None = None
+    """With what reused runs cost when they were made."""
+    spent_usd: float | None = None
+    """What the pass itself paid."""
+    commit: str | None = None
     partial: bool = False
     replay: bool = False
 
@@ -39,6 +55,8 @@ class CaseChange(_Plain):
 
     name: str
     dir: str
+    model: str | None = None
+    """If a result has several."""
     score_a: float | None = None
     score_b: float | None = None
     delta: float | None = None
@@ -49,6 +67,14 @@ class CaseChange(_Plain):
     """Runs that stand in both results, because one reused them from the other."""
     differs: list[str] = Field(default_factory=list)
     """Which of `prompt`, `graders`, `judge` and `model` are not the same."""
+
+
+class PartVerdict(_Plain):
+    """The verdict on one plugin on one model, where the results have several of either."""
+
+    title: str
+    statistics: Statistics
+    """Its verdict is at a level divided by the number of parts."""
 
 
 class Comparison(_Plain):
@@ -67,36 +93,62 @@ class Comparison(_Plain):
     """Which of `cases`, `prompt`, `graders`, `judge`, `model` and `engine` are not the same."""
     statistics: Statistics | None = None
     """`helps` means that B is better. Absent for a replay, or with no case in common."""
+    parts: list[PartVerdict] | None = None
 
     @property
     def paired(self) -> list[CaseChange]:
         return self.regressed + self.improved + self.not_measured + self.unchanged
 
+    @property
+    def verdicts(self) -> set[str]:
+        """Of the whole, and of each part."""
+        found = [self.statistics, *(part.statistics for part in self.parts or ())]
+        return {statistics.verdict for statistics in found if statistics}
+
+
+class _Entry(NamedTuple):
+    """One case on one model."""
+
+    document: Document
+    """The section that holds it."""
+    case: CaseResult
+    identity: CaseIdentity
+    model: str | None
+    """What it is paired under; None when the results have one model each."""
+    label: str
+
 
 def compare(a: Document, b: Document) -> Comparison:
     """Pairs the cases of two results, and tests whether B is better."""
-    labels_a = case_labels(a.cases)
-    labels_b = case_labels(b.cases)
-    partners = _partners(a.cases, b.cases)
+    entries_a = _entries(a, b)
+    entries_b = _entries(b, a)
+    partners = _partners(entries_a, entries_b)
     changes = []
-    pairs = []
+    by_part: dict[str, list[Pair]] = defaultdict(list)
     for i, j in sorted(partners.items()):
-        old = a.cases[i]
-        new = b.cases[j]
-        change = _change(labels_b[j], old, new)
+        old = entries_a[i]
+        new = entries_b[j]
+        change = _change(old, new)
         if change.delta is not None:
-            before = _setup(a, old)
-            after = _setup(b, new)
+            before = setup_of(old.document, old.case)
+            after = setup_of(new.document, new.case)
             change.differs = [aspect for aspect in before if before[aspect] != after[aspect]]
         changes.append(change)
-        planned = planned_runs(old, _ARM) + planned_runs(new, _ARM)
-        pairs.append(Pair(new.runs_in(_ARM), old.runs_in(_ARM), planned))
+        planned = planned_runs(old.case, _ARM) + planned_runs(new.case, _ARM)
+        title = " on ".join(filter(None, (new.identity.plugin, new.model)))
+        by_part[title].append(Pair(new.case.runs_in(_ARM), old.case.runs_in(_ARM), planned))
     taken = set(partners.values())
-    only_a = [_change(labels_a[i], c, None) for i, c in enumerate(a.cases) if i not in partners]
-    only_b = [_change(labels_b[j], None, c) for j, c in enumerate(b.cases) if j not in taken]
+    only_a = [_change(entry, None) for i, entry in enumerate(entries_a) if i not in partners]
+    only_b = [_change(None, entry) for j, entry in enumerate(entries_b) if j not in taken]
+    if a.replay or b.replay:
+        by_part.clear()
+    pairs = [pair for part in by_part.values() for pair in part]
+    statistics = paired_statistics(pairs) if pairs else None
+    if statistics and len({change.model for change in changes}) > 1:
+        statistics.interval = None  # one case on several models is not several prompts
     measured = [change for change in changes if change.delta is not None]
-    side_a = _side(a, mean(change.score_a for change in measured))
-    side_b = _side(b, mean(change.score_b for change in measured))
+    side_a = _side(a, entries_a, mean(change.score_a for change in measured))
+    side_b = _side(b, entries_b, mean(change.score_b for change in measured))
     differs = []
     if only_a or only_b:
         differs.append("cases")
@@ -114,18 +166,78 @@ def compare(a: Document, b: Document) -> Comparison:
         only_in_a=only_a,
         only_in_b=only_b,
         differs=differs,
-        statistics=paired_statistics(pairs) if pairs and not (a.replay or b.replay) else None,
+        statistics=statistics,
+        parts=_part_verdicts(by_part),
     )
 
 
-def _partners(a: Sequence[CaseResult], b: Sequence[CaseResult]) -> dict[int, int]:
-    """Pairs by name and folder, then by name alone, so that a case may move."""
-    keys: list[Callable[[CaseResult], Hashable]] = [lambda c: (c.name, c.dir), lambda c: c.name]
+def _part_verdicts(by_part: dict[str, list[Pair]]) -> list[PartVerdict] | None:
+    """One broken plugin must not hide among many, nor many raise a false alarm between them."""
+    titles = [title for title in by_part if title]
+    if len(titles) < 2:
+        return None
+    parts = []
+    for title in titles:
+        statistics = paired_statistics(by_part[title])
+        is_decided = statistics.verdict in ("helps", "hurts")
+        if is_decided and (statistics.p_value or 0) >= ALPHA / len(titles):
+            statistics.verdict = "inconclusive"
+        parts.append(PartVerdict(title=title, statistics=statistics))
+    return parts
+
+
+def _entries(document: Document, other: Document) -> list[_Entry]:
+    """A model is paired with itself. Results with no model in common pair their first ones."""
+    views = _by_model(document)
+    other_views = _by_model(other)
+    names: dict[str, str | None] = {model: model for model in views}
+    if len(views) == len(other_views) == 1 or not views.keys() & other_views.keys():
+        names[next(iter(views))] = None
+    entries = []
+    for model, parts in views.items():
+        cases = [(part, case) for part in parts for case in part.cases]
+        labels = case_labels([case for _, case in cases])
+        for (part, case), label in zip(cases, labels, strict=True):
+            shown = f"{label} on {model}" if len(views) > 1 else label
+            entries.append(_Entry(part, case, identity_of(document, case), names[model], shown))
+    return entries
+
+
+def _by_model(document: Document) -> dict[str, list[Document]]:
+    """A result's sections, by the id of their model."""
+    if not document.suite.model_arms:
+        return {model_name(document): [document]}
+    by_name: dict[str | None, list[Document]] = defaultdict(list)
+    for section in sections(document):
+        by_name[section.model].append(section.document)
+    return {model_name(*parts): parts for parts in by_name.values()}
+
+
+def model_name(*documents: Document) -> str:
+    """The ids of the models that made these documents' with-runs, as one name."""
+    ran = _names(run.model for each in documents for c in each.cases for run in c.runs_in(_ARM))
+    return ", ".join(ran or _names(name for each in documents for name in each.suite.models or ()))
+
+
+def _partners(a: Sequence[_Entry], b: Sequence[_Entry]) -> dict[int, int]:
+    """Pairs by plugin, folder and name, and then by less, so that a case may move."""
+    keys: list[Callable[[_Entry], Hashable]] = [
+        lambda entry: entry.identity,
+        lambda entry: (entry.identity.plugin, entry.case.name),
+    ]
+    # Only a plugin that the other result lacks may be a rival, or the same one renamed.
+    common = {entry.identity.plugin for entry in a} & {entry.identity.plugin for entry in b} - {""}
+
+    def rival(entry: _Entry) -> str | None:
+        return entry.identity.plugin if entry.identity.plugin in common else None
+
+    keys.append(lambda entry: (rival(entry), entry.identity.folder, entry.case.name))
+    keys.append(lambda entry: (rival(entry), entry.case.name))
     partners: dict[int, int] = {}
     for key in keys:
-        ours = _unique({i: key(case) for i, case in enumerate(a) if i not in partners})
         taken = set(partners.values())
-        theirs = _unique({j: key(case) for j, case in enumerate(b) if j not in taken})
+        ours = _unique({i: (e.model, key(e)) for i, e in enumerate(a) if i not in partners})
+        theirs = _unique({j: (e.model, key(e)) for j, e in enumerate(b) if j not in taken})
         partners |= {i: theirs[name] for name, i in ours.items() if name in theirs}
     return partners
 
@@ -135,14 +247,17 @@ def _unique(keys: dict[int, Hashable]) -> dict[Hashable, int]:
     return {key: index for index, key in keys.items() if uses[key] == 1}
 
 
-def _change(label: str, old: CaseResult | None, new: CaseResult | None) -> CaseChange:
-    before = samples(old.runs_in(_ARM)) if old else []
-    after = samples(new.runs_in(_ARM)) if new else []
+def _change(old: _Entry | None, new: _Entry | None) -> CaseChange:
+    entry = new or old
+    assert entry
+    before = samples(old.case.runs_in(_ARM)) if old else []
+    after = samples(new.case.runs_in(_ARM)) if new else []
     score_a = measured_score(before)
     score_b = measured_score(after)
     return CaseChange(
-        name=label,
-        dir=next(case.dir for case in (new, old) if case),
+        name=entry.label,
+        dir=entry.case.dir,
+        model=entry.model,
         score_a=score_a,
         score_b=score_b,
         delta=None if score_a is None or score_b is None else score_b - score_a,
@@ -152,7 +267,7 @@ def _change(label: str, old: CaseResult | None, new: CaseResult | None) -> CaseC
     )
 
 
-def _setup(document: Document, case: CaseResult) -> dict[str, object]:
+def setup_of(document: Document, case: CaseResult) -> dict[str, object]:
     """What, apart from the plugin, could move a case's score."""
     # A second arm turns some graders into indicators, which changes what the score is made of.
     indicators = {g.name for run in case.runs_in(_ARM) for g in run.graders if g.with_only}
@@ -184,7 +299,7 @@ def _names(names: Iterable[str | None]) -> list[str]:
 
 def judged_graders(case: CaseResult) -> set[str]:
     """The names of a case's graders that ask a judge."""
-    return {each.name for each in case.graders if each.type in ("llm", "baseline", "llm-judge")}
+    return {each.name for each in case.graders if each.type in _JUDGED_TYPES}
 
 
 def engine_name(document: Document) -> str:
@@ -197,15 +312,23 @@ def plugin_names(document: Document) -> list[str]:
     return [f"{plugin.name} {plugin.version or ''}".strip() for plugin in document.suite.plugins]
 
 
-def _side(document: Document, score: float | None) -> Side:
+def full_cost(document: Document) -> float | None:
+    """What a pass cost, counting reused runs at what they first cost."""
+    runs = (run for case in document.cases for run in case.all_runs)
+    return total_cost([document.cost_usd, *(run.reused.saved_usd for run in runs if run.reused)])
+
+
+def _side(document: Document, entries: Sequence[_Entry], score: float | None) -> Side:
     return Side(
         started_at=document.started_at,
         plugins=plugin_names(document),
         engine=engine_name(document),
-        models=_names(name for case in document.cases for name in _models(document, case)),
+        models=_names(name for each in entries for name in _models(each.document, each.case)),
         judge_models=_names(name for case in document.cases for name in _judges(document, case)),
         score=score,
-        cost_usd=document.cost_usd,
+        cost_usd=full_cost(document),
+        spent_usd=document.cost_usd,
+        commit=document.commit.sha if document.commit else None,
         partial=document.partial,
         replay=bool(document.replay),
     )

@@ -5,10 +5,26 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import UsageError
-from ..files import inside, real
+from ..files import inside, real, replacing
 from .conclude import conclude
-from .document import Document, read_document
+from .document import Document, Shard, read_document
 from .scoring import total_cost
+
+# What an earlier document is renamed to when a shard starts in its folder.
+SUPERSEDED_NAME = "superseded-result.json"
+
+_COMMON_FIELDS = {
+    "threshold",
+    "model_override",
+    "model_arms",
+    "judge_model",
+    "against",
+    "changed_since",
+    "min_delta",
+    "no_regression",
+    "case_filter",
+    "tag_filters",
+}
 
 
 def merge(paths: Sequence[Path], folder: Path) -> Document:
@@ -25,7 +41,9 @@ def merge(paths: Sequence[Path], folder: Path) -> Document:
     for path, document in shards.values():
         _move_runs(document, real(path.parent), folder)
     merged.cases = sorted((c for part in parts for c in part.cases), key=lambda c: (c.dir, c.name))
-    if not (merged.cases or missing):
+    unchanged = [name for part in parts for name in part.suite.unchanged or ()]
+    suite.unchanged = list(dict.fromkeys(unchanged)) or None
+    if not (merged.cases or missing or unchanged):
         raise UsageError("no shard ran a case; check the filters that they were given")
     merged.started_at = min(part.started_at for part in parts)
     merged.duration_seconds = max(part.duration_seconds for part in parts)
@@ -33,6 +51,11 @@ def merge(paths: Sequence[Path], folder: Path) -> Document:
     merged.claude_version = max(part.claude_version for part in parts)
     merged.warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
     merged.partial_reason = next(filter(None, (part.partial_reason for part in parts)), None)
+    if any(part.confirmations is not None for part in parts):
+        merged.confirmations = [each for part in parts for each in part.confirmations or ()]
+    merged.stopped_at_failure = any(part.stopped_at_failure for part in parts) or None
+    if len({part.commit.sha if part.commit else None for part in parts}) > 1:
+        merged.commit = None
     if missing:
         merged.partial_reason = "missing_shard"
         merged.warnings.append(f"missing shards: {', '.join(missing)}")
@@ -49,25 +72,16 @@ def _checked(paths: Sequence[Path]) -> dict[int, tuple[Path, Document]]:
     shards: dict[int, tuple[Path, Document]] = {}
     usual: dict[str, object] = {}
     for path in paths:
+        if not path.exists() and path.with_name(SUPERSEDED_NAME).exists():
+            raise UsageError(
+                f"the last shard to start in {path.parent} left no result, and what is there is "
+                "from an earlier pass; run that shard again"
+            )
         document = read_document(path)
         suite = document.suite
         if not suite.shard:
             raise UsageError(f"{path} is not a shard; make each result with --eval-shard I/N")
-        setup = suite.model_dump(
-            include={
-                "threshold",
-                "model_override",
-                "judge_model",
-                "against",
-                "min_delta",
-                "no_regression",
-            }
-        )
-        setup |= {"engine": document.engine, "replay": document.replay}
-        setup |= {
-            "number of shards": suite.shard.count,
-            "cases, runs, grants or plugin version": suite.shard.suite_digest,
-        }
+        setup = _setup(document, suite.shard)
         usual = usual or setup
         differing = sorted(key for key in setup | usual if setup.get(key) != usual.get(key))
         if differing:
@@ -78,6 +92,22 @@ def _checked(paths: Sequence[Path]) -> dict[int, tuple[Path, Document]]:
             raise UsageError(f"{path} and {other} are both shard {suite.shard.index}; give one")
         shards[suite.shard.index] = path, document
     return shards
+
+
+def _setup(document: Document, shard: Shard) -> dict[str, object]:
+    """All that the shards of one pass have in common, under the names that a message gives."""
+    suite = document.suite
+    setup: dict[str, object] = suite.model_dump(include=_COMMON_FIELDS)
+    selection = dict(suite.selection or {})
+    # Jobs need not check out to the same place.
+    selection["paths"] = [each.removeprefix(suite.root) for each in selection.get("paths", ())]
+    setup["selection"] = selection
+    setup["engine"] = document.engine
+    setup["replay"] = document.replay
+    setup["the release of pytest-plugineval"] = document.plugineval_version
+    setup["number of shards"] = shard.count
+    setup["cases, runs, grants or plugin version"] = shard.suite_digest
+    return setup | shard.digests
 
 
 def _move_runs(document: Document, source: Path, folder: Path) -> None:
@@ -92,4 +122,6 @@ def _move_runs(document: Document, source: Path, folder: Path) -> None:
         for suffix in (".jsonl", ".json") if trace != copy else ():
             file = trace.with_suffix(suffix)
             if file.is_file() and not file.is_symlink():
-                shutil.copyfile(file, copy.with_suffix(suffix))
+                # What is there may be a hard link to another pass's trace.
+                with file.open("rb") as original, replacing(copy.with_suffix(suffix)) as target:
+                    shutil.copyfileobj(original, target)

@@ -79,7 +79,7 @@ def _evidence(attempt: Attempt, run: AgentRun, grading: Grading) -> Evidence:
         mock_calls=run.mock_calls or [],
         files=run.created,
         workspace=attempt.folders.work,
-        arm=attempt.id.arm,
+        arm=attempt.arm.side,
         turns=transcript.turns,
         tokens=run.tokens.total,
         cost_usd=steady_cost(run.cost_usd, run.lines),

@@ -4,7 +4,7 @@ import pytest
 
 from pytest_plugineval.reports import markdown, terminal
 from pytest_plugineval.results.compare import Comparison, compare
-from pytest_plugineval.results.document import Document, GraderDefinition
+from pytest_plugineval.results.document import Document, GraderDefinition, PluginInfo
 from tests.documents import case, document, foreign_document, grader, lost, repeated, run
 
 pytestmark = pytest.mark.quick
@@ -104,3 +104,73 @@ def test_a_comparison_survives_json():
 def test_a_long_comparison_is_folded():
     result = compare(document(*repeated(200, [1])), document(*repeated(100, [0])))
     assert "Not listed: 70 regressed, 70 only in A." in shown(result)
+
+
+def marketplace(**scores):
+    """Each plugin has three cases, named as the others' are."""
+    plugins = [PluginInfo(name=name, path=f"/market/{name}") for name in scores]
+    cases = [
+        case(f"case-{number}", runs, dir=f"{name}/evals/case-{number}", plugins=[name])
+        for name, runs in scores.items()
+        for number in range(3)
+    ]
+    return document(*cases, suite={"root": "/market", "plugins": plugins})
+
+
+def test_cases_pair_whichever_folder_the_pass_was_aimed_at():
+    plugins = [PluginInfo(name="beta", path="/elsewhere/beta")]
+    alone = document(*repeated(3, [0, 0, 0]), suite={"root": "/elsewhere/beta", "plugins": plugins})
+    result = compare(marketplace(alpha=[0, 0, 0], beta=[1, 1, 1]), alone)
+    assert len(result.regressed) == 3
+    assert [change.dir.partition("/")[0] for change in result.only_in_a] == ["alpha"] * 3
+
+
+def test_one_plugins_case_is_not_paired_with_anothers():
+    before = marketplace(alpha=[1], beta=[1])
+    after = marketplace(alpha=[1], beta=[1])
+    del before.cases[3]
+    del after.cases[0]
+    result = compare(before, after)
+    assert len(result.only_in_a) == 1
+    assert len(result.only_in_b) == 1
+
+
+def test_a_broken_plugin_does_not_hide_behind_one_that_improved():
+    result = compare(
+        marketplace(alpha=[1, 1, 1], beta=[0, 0, 0]), marketplace(alpha=[0, 0, 0], beta=[1, 1, 1])
+    )
+    assert result.statistics.verdict == "inconclusive"
+    assert "alpha: hurts" in shown(result)
+
+
+def on_models(**scores):
+    arms = {}
+    model_arms = []
+    for model, runs in scores.items():
+        suffix = f"-{model}" if arms else ""
+        arms[f"with{suffix}"] = [run(score, model=model) for score in runs]
+        model_arms.append({"model": model, "candidate": f"with{suffix}", "baseline": "without"})
+    only = case("main", [1]).model_copy(update={"arms": arms})
+    return document(only, suite={"model_arms": model_arms if len(scores) > 1 else None})
+
+
+def test_each_model_is_paired_with_itself():
+    result = compare(on_models(haiku=[1], opus=[1]), on_models(opus=[0], haiku=[1]))
+    assert names(result.regressed) == ["main on opus"]
+    assert names(result.unchanged) == ["main on haiku"]
+    alone = compare(on_models(haiku=[1], opus=[0]), on_models(opus=[1]))
+    assert [change.model for change in alone.improved] == ["opus"]
+    assert names(alone.only_in_a) == ["main on haiku"]
+
+
+def test_runs_that_were_chosen_adaptively_enter_no_verdict():
+    added = {"with": [run(0)] * 20}
+    after = document(case("main", [1, 1, 0], confirming=added, further_runs=added))
+    assert compare(document(case("main", [1, 1, 1])), after).statistics.runs == 6
+
+
+def test_a_sides_cost_counts_what_reused_runs_first_cost():
+    reused = run(1, cost_usd=0, reused={"made_at": "2026-01-01", "saved_usd": 0.5})
+    result = compare(document(case("main", [1])), document(case("main", [reused]), cost_usd=0))
+    assert result.b.cost_usd == 0.5
+    assert "cost $0.50 ($0.00 after reuse)" in shown(result)
