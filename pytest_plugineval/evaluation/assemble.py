@@ -61,10 +61,8 @@ def suite_info(
         min_delta=settings.min_delta,
         no_regression=settings.no_regression or None,
         model_arms=_model_arms(settings),
-        changed_since=(settings.changed or settings.against)
-        if getattr(suite, "unchanged", ())
-        else None,
-        unchanged=scrub(list(getattr(suite, "unchanged", ()))) or None,
+        changed_since=(settings.changed or settings.against) if suite.unchanged else None,
+        unchanged=scrub(list(suite.unchanged)) or None,
     )
 
 

@@ -311,4 +311,4 @@ class Evaluation:
 
 def may_be_empty(suite: Suite) -> bool:
     """Whether having no case to run is a result: in a shard, or when nothing has changed."""
-    return suite.is_shard or bool(getattr(suite, "unchanged", ()))
+    return suite.is_shard or bool(suite.unchanged)

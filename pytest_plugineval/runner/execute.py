@@ -7,11 +7,14 @@ import uuid
 from ..clock import timestamp
 from ..engines.assignment import Assignment
 from ..engines.protocol import Engine
+from ..errors import ApiError
 from ..mocks.responder import MockAbort, Responder
 from ..results.document import Tokens
 from ..results.scoring import total_cost
 from ..runs.agent_run import AgentRun, RunOf
 from ..runs.arm import Arm
+from ..runs.probe import Probe, ProbeEnded
+from ..runs.skill_list import list_skills
 from ..settings import Settings
 from ..subject.plugin import Server
 from ..text import scrub
@@ -33,16 +36,28 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
     started = time.monotonic()
     assignment = _assignment(attempt)
     has_stalled = False
+    probe = Probe(task.prompt, attempt.arm.plugins, transcript) if task.ends_at_choice else None
+    if probe:
+        transcript.on_reply = probe.hear
     logger.debug("%s: starting on %s in %s", attempt.id, attempt.model, attempt.folders.work)
     try:
         async with attempt.workspace.clock.limit(task.timeout_seconds):
             await _converse(resources.engine, assignment, transcript)
+    except ProbeEnded:
+        pass
     except TimeoutError:
+        if probe:  # it is no miss, since nobody knows what would have been chosen
+            raise ApiError(f"the probe had no answer within {task.timeout_seconds} s") from None
         transcript.error = f"the run timed out after {task.timeout_seconds} s"
         has_stalled = transcript.seconds_unanswered > task.timeout_seconds / 2
     except MockAbort as abort:
         transcript.aborted = abort.details
     await attempt.workspace.close()
+    if probe:
+        listing = list_skills(assignment.skills, attempt.model)
+        probe.conclude(
+            cut=[skill.id for skill in listing.cut], dropped=[skill.id for skill in listing.dropped]
+        )
 
     after = await attempt.on_disk(attempt.folders.listing)
     mocks = assignment.mocks
@@ -79,7 +94,7 @@ async def _converse(engine: Engine, assignment: Assignment, transcript: Transcri
         transcript.error = "its `history_file` holds no message"
         return
     async with engine.start(assignment, transcript) as session:
-        for message in assignment.task.messages:
+        for message in assignment.messages:
             goes_on = await session.send(message)
             if not goes_on:
                 break

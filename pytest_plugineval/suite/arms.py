@@ -17,7 +17,8 @@ from ..permissions.grants import Grants, names_tool
 from ..results.contrast import WITH_WITHOUT, Contrast
 from ..runs.arm import Arm
 from ..settings import Settings
-from ..subject.loading import load_plugin
+from ..subject.dependencies import plugins_problem
+from ..subject.loading import load_copy, load_plugin
 from ..subject.plugin import Plugin
 from .case import Case, Location
 from .firing import indicators_of, is_graded_only_on_firing
@@ -37,6 +38,7 @@ class Planner:
         self._mock_folder = cache(read_mock_folder)
         self._nearest_plugin = cache(nearest_plugin)
         self._earlier = cache(earlier)
+        self._earlier_version = cache(self._load_earlier)
         self.named = [self._named_plugin(path) for path in settings.plugin]
         self.neighbours = [self._named_plugin(path, "--eval-beside") for path in settings.beside]
         self._datasets: dict[Location, PlannedCase] = {}
@@ -65,8 +67,7 @@ class Planner:
         if self._has_two_arms(case, plugins, is_installed):
             sides[WITH_WITHOUT.baseline] = self._baseline_plugins(plugins)
         runs = settings.runs or case.runs
-        problems = (plugin.problem for plugin in (*plugins, *self.neighbours) if plugin.problem)
-        problem = next(problems, None)
+        problem = plugins_problem([*plugins, *self.neighbours])
         if problem:  # one error says it
             sides = {WITH_WITHOUT.candidate: plugins}
             runs = 1
@@ -169,19 +170,28 @@ class Planner:
         return bool(plugins) and not settings.ablation and (is_installed or not has_history)
 
     def _baseline_plugins(self, plugins: list[Plugin]) -> list[Plugin]:
-        against = self._settings.against
-        if not against:
+        if not self._settings.against:
             return []
-        earlier = []
-        for plugin in plugins:
-            root = self._earlier(plugin.root)
-            if not root:  # it is new, so it is compared with no plugin
-                continue
-            old = self.load_plugin(root)
-            if old.problem or not (is_plugin(old.root) or old.skills):
-                raise UsageError(old.problem or f"{against} holds no plugin {plugin.name}")
-            earlier.append(old)
-        return list(dict.fromkeys(earlier))
+        earlier = [self._earlier_version(plugin) for plugin in plugins]
+        return list(dict.fromkeys(plugin for plugin in earlier if plugin))
+
+    def _load_earlier(self, plugin: Plugin) -> Plugin | None:
+        """None for a plugin that users did not have then, which is compared with no plugin."""
+        against = self._settings.against
+        root = self._earlier(plugin.root)
+        if not root:
+            return None
+        is_defined_outside = plugin.is_project or plugin.entry
+        old = load_copy(plugin, root) if is_defined_outside else self.load_plugin(root)
+        if old.problem:  # or a change that mends it could never pass the gate
+            problem = (
+                f"{plugin.name} does not load as of {against}, so it is compared with no plugin"
+            )
+            plugin.warnings.append(f"{problem}: {old.problem}")
+            return None
+        if not (is_defined_outside or is_plugin(old.root) or old.skills):
+            raise UsageError(f"{against} holds no plugin {plugin.name}")
+        return old
 
     def _mock_folders(self, location: Location) -> list[MockFolder]:
         """From the eval folder's down to the case's own."""
