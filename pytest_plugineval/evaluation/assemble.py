@@ -82,7 +82,6 @@ def case_result(
         return result
 
     case = planned.case
-    result.identity = scrub(case.task.identity)
     result.source = case.origin.format
     result.prompt_markdown = case.task.prompt
     result.follow_ups = list(case.task.follow_ups) or None

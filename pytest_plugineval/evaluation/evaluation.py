@@ -28,6 +28,7 @@ from ..suite.planned import PlannedCase
 from ..suite.suite import Suite
 from ..text import Json, scrub
 from .assemble import case_result, suite_info
+from .commit import commit_of
 from .confirm import Confirmer
 from .further import FurtherRuns
 from .ledger import Ledger
@@ -73,6 +74,8 @@ class Evaluation:
         self._outputs = list(outputs)
         self._shared = shared
         self._started = time.monotonic()
+        written = [suite.results, *self.output.files, *self._outputs]
+        self._commit = None if shared else commit_of(suite.root, suite.settings.environ, written)
         self._unstartable = 0
         self._spent_elsewhere = Spend()
         self._next_report = time.monotonic() + POLL_SECONDS
@@ -226,6 +229,7 @@ class Evaluation:
             cases=[case_result(suite, case, by_case[suite.key(case)]) for case in cases],
             plugineval_version=__version__,
             engine=suite.engine.name,
+            commit=self._commit,
             replay=suite.settings.replay or None,
             warnings=self._warnings(),
             confirmations=self._confirmations(loaded),

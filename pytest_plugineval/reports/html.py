@@ -104,6 +104,7 @@ def _facts(document: Document) -> list[tuple[str, str | None]]:
         ("Selection", wording.listing([f"{k} {as_text(v)}" for k, v in filters.items() if v], 10)),
         ("Shard", f"{suite.shard.index} of {suite.shard.count}" if suite.shard else None),
         ("Suite", suite.root),
+        ("Commit", document.commit.sha[:12] if document.commit else None),
         ("pytest-plugineval", document.plugineval_version),
     ]
 

@@ -13,6 +13,7 @@ from ..results.statistics import ALPHA, MAX_MISSING, suite_statistics
 from ..text import plural
 from . import wording
 from .rows import Row, TableRow, by_urgency, case_rows, tally
+from .settling import what_would_settle
 from .wording import line, listing, money, tone
 
 
@@ -157,10 +158,8 @@ def evidence(statistics: Statistics) -> Iterator[Note]:
     if p < ALPHA:
         text += f"Chance alone would rarely give a gap this large ({shown})."
     else:
-        text += (
-            f"Chance alone could give that ({shown}). A real gain or loss is not ruled out; "
-            "more runs or cases would tell more."
-        )
+        text += f"Chance alone could give that ({shown}). A real gain or loss is not ruled out. "
+        text += what_would_settle(statistics)
     yield Note("On these cases", text)
     span = statistics.interval
     if span:

@@ -245,8 +245,6 @@ class CaseResult(Part):
     advisories: list[str] | None = None
     statistics: dict[str, ArmStatistics] | None = None
 
-    identity: str | None = None
-    """Names the case whichever folder the pass was aimed at."""
     plugins: list[str] | None = None
     """The names of the plugins that it tests."""
     is_probe: bool | None = Field(default=None, alias="probe")
@@ -292,8 +290,6 @@ class PluginInfo(Part):
     problem: str | None = None
     unsupported: list[str] | None = None
     """What the plugin uses and this engine does not run."""
-    digest: str | None = None
-    """Of the plugin's text."""
 
 
 class Shard(Part):

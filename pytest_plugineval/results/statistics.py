@@ -18,6 +18,7 @@ from .document import (
     Statistics,
 )
 from .scoring import mean, meets
+from .settling import to_settle
 from .student_t import t_quantile
 
 ALPHA = 0.05
@@ -145,8 +146,11 @@ def paired_statistics(pairs: Sequence[Pair]) -> Statistics:
         )
         if result.p_value < ALPHA:
             result.verdict = "helps" if result.mean_delta > 0 else "hurts"
+        else:
+            result.to_settle = to_settle(scores, ALPHA)
     if not planned or missing > MAX_MISSING * planned:
         result.verdict = "invalid"
+        result.to_settle = None
     return result
 
 
