@@ -169,17 +169,19 @@ class Settings:
         widens=True,
     )
     unconfined_hooks: bool = option(
-        False, "Run the plugin's hooks as you, even where the agent can write.", widens=True
+        False,
+        "Run the plugin's hooks and real MCP servers as you, even where the agent can write.",
+        widens=True,
     )
     mocks: str = option(
         "record",
-        "record (default): use mocks/. off: start the real MCP servers, as you.",
+        "record (default): use mocks/. off: start the real MCP servers.",
         "MODE",
         choice("record", "off"),
         widens=True,
     )
     allow_real_servers: bool = option(
-        False, "Start the MCP servers that have no mock, as you.", widens=True
+        False, "Start the MCP servers that have no mock.", widens=True
     )
     record: bool = option(False, "Save the model's replies in each case's replies.yaml.")
     replay: bool = option(False, "Play back replies.yaml: no key, no network, no cost.")

@@ -40,6 +40,9 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
     if probe:
         transcript.on_reply = probe.hear
     logger.debug("%s: starting on %s in %s", attempt.id, attempt.model, attempt.folders.work)
+    plugin_code = attempt.workspace.plugin_code
+    if any("command" in server.config for server in assignment.servers):
+        await plugin_code.is_confined(transcript.warn)  # decides how they are started
     try:
         async with attempt.workspace.clock.limit(task.timeout_seconds):
             await _converse(resources.engine, assignment, transcript)
@@ -53,6 +56,7 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
     except MockAbort as abort:
         transcript.aborted = abort.details
     await attempt.workspace.close()
+    plugin_code.check_servers(transcript, assignment.mocks.mocks)
     if probe:
         listing = list_skills(assignment.skills, attempt.model)
         probe.conclude(
