@@ -43,9 +43,10 @@ class OutputPaths:
 
     @property
     def files(self) -> list[Path]:
-        """All that a pass writes, which must not count as a change to the plugin."""
-        own = [self.folder / name for name in (DOCUMENT_NAME, SUMMARY_NAME, "mock-recordings")]
-        return [*self.private, *own, self.folder, self.report, *filter(None, [self.copy])]
+        """All that a pass writes. The results folder itself may hold the user's files too."""
+        names = (DOCUMENT_NAME, SUMMARY_NAME, "mock-recordings", "replies")
+        own = [self.folder / name for name in names]
+        return [*self.private, *own, self.report, *filter(None, [self.copy])]
 
     def open(self) -> None:
         """Finds out, before anything is spent, whether the results can be written."""

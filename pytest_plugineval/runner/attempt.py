@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -17,6 +18,7 @@ from ..processes.threads import in_thread
 from ..runs.agent_run import RunId
 from ..runs.arm import Arm
 from ..runs.task import Task
+from ..store.frozen import FrozenCopy
 from ..transcript import Transcript
 from ..workspace.folders import remove
 from ..workspace.workspace import Workspace
@@ -27,12 +29,22 @@ T = TypeVar("T")
 
 
 class Attempt:
-    """One run's workspace, transcript, client and share of the budget, until `close`."""
+    """One run's workspace, transcript, client and share of the budget, until `close`.
 
-    def __init__(self, resources: Resources, task: Task, arm: Arm, number: int) -> None:
+    `given_arm` has the user's plugins, and `arm` their frozen copies. A run that is only graded
+    needs no copies.
+    """
+
+    def __init__(
+        self, resources: Resources, task: Task, arm: Arm, number: int, *, only_grades: bool = False
+    ) -> None:
         self.resources = resources
         self.task = task
+        self.given_arm = arm
         self.arm = arm
+        self.copies: list[FrozenCopy] = []
+        if not only_grades:
+            self._use_copies()
         self.id = RunId(task.name, arm.name, number)
         self.model = resolve(arm.model, resources.settings.environ)
         self.folders = resources.new_folders()
@@ -44,9 +56,12 @@ class Attempt:
             Clock(),
             resources.settings.environ,
             variables=task.env,
-            plugins=[plugin.root for plugin in arm.plugins],
+            plugins=[plugin.root for plugin in self.arm.plugins],
+            plugin_parts=[path for copy in self.copies for path in copy.shown],
+            hook_parts=[path for copy in self.copies for path in copy.for_hooks],
             add_dirs=task.add_dirs,
             hidden=resources.hidden,
+            confines_hooks=not resources.settings.unconfined_hooks,
         )
         self.transcript = Transcript(secrets=resources.secrets)
         self.meter = Meter(lambda cost: resources.budget.charge(self._ticket, cost))
@@ -76,8 +91,9 @@ class Attempt:
         paths = {"workspace": self.folders.work, "home": self.folders.home, "tmp": self.folders.tmp}
         if self.task.folder:
             paths["case"] = self.task.folder
-        for number, plugin in enumerate(self.arm.plugins, 1):
-            paths["plugin" if number == 1 else f"plugin-{number}"] = plugin.root
+        for name, arm in (("plugin", self.arm), ("source", self.given_arm)):
+            for number, plugin in enumerate(arm.plugins, 1):
+                paths[name if number == 1 else f"{name}-{number}"] = plugin.root
         return paths
 
     @cached_property
@@ -125,7 +141,9 @@ class Attempt:
 
     async def on_disk(self, work: Callable[..., T], *args: object) -> T:
         """Does file work. A workspace that only the file tools filled is not worth a thread."""
-        if self.starts_processes or self.task.inputs:
+        task = self.task
+        has_packages = any(copy.contents.in_place for copy in self.copies)
+        if self.starts_processes or has_packages or task.inputs or task.files or task.add_dirs:
             return await in_thread(work, *args)
         return work(*args)
 
@@ -135,6 +153,16 @@ class Attempt:
         await self.workspace.close()
         if not (keep_folders or self.resources.settings.keep_temp):
             await self.on_disk(remove, self.folders.root)
+
+    def _use_copies(self) -> None:
+        freezer = self.resources.freezer
+        plugins = self.given_arm.plugins
+        self.resources.take_in(plugins)
+        self.arm = replace(self.given_arm, plugins=[freezer.loaded(each) for each in plugins])
+        self.copies = [freezer.copy_of(each) for each in plugins]
+        for copy in self.copies:
+            for folder in self.task.add_dirs:
+                copy.show(folder)
 
     def _begin(self) -> None:
         if self._started is None:

@@ -2,18 +2,22 @@
 
 import logging
 import shutil
+import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from ..errors import SetupError
 from ..files import is_full
 from ..processes.threads import in_thread
 from ..runs.agent_run import AgentRun
-from ..settings import Settings
+from ..store.archive import Start
+from ..store.digests import Snapshot, scaffolded
 from ..workspace.folders import Listing, remove
+from ..workspace.inputs import place_files
 from .attempt import Attempt
 from .execute import execute
-from .resources import Resources
+from .keep import keep
 
 logger = logging.getLogger(__name__)
 
@@ -28,11 +32,12 @@ async def obtain_run(attempt: Attempt) -> AgentRun:
     if not may_reuse:
         await attempt.admit()
 
+    read = await attempt.on_disk(_read_in_place, attempt) if resources.store else {}
     # What a scaffold leaves is part of the key, so it runs even if the run is then reused.
     before = await _prepare_workspace(attempt) if task.scaffold else None
-    slot = await attempt.on_disk(_slot_of, attempt) if resources.store else None
+    slot, contents = await attempt.on_disk(_key_of, attempt) if resources.store else (None, None)
     if slot and may_reuse:
-        stored = await attempt.on_disk(take_stored, attempt, slot, partial(_applies, resources))
+        stored = await attempt.on_disk(take_stored, attempt, slot, partial(_applies, attempt))
         if stored:
             return _reused(attempt, stored)
 
@@ -40,11 +45,12 @@ async def obtain_run(attempt: Attempt) -> AgentRun:
     if before is None:
         before = await _prepare_workspace(attempt)
     _check_disk(attempt)
+    start = Start(contents, time.time_ns()) if contents else None
     run, is_reusable = await execute(attempt, before)
     if attempt.starts_processes:  # they may have failed for no fault of the plugin's
         _check_disk(attempt)
-    if slot and is_reusable:
-        return await attempt.on_disk(_store, attempt, slot, run)
+    if slot and is_reusable and not run.transcript.failed_servers:
+        return await attempt.on_disk(keep, attempt, run, slot, start, read)
     return run
 
 
@@ -66,20 +72,26 @@ def take_stored(attempt: Attempt, slot: str, accept: Callable[[AgentRun], bool])
     return run
 
 
-def _slot_of(attempt: Attempt) -> str:
+def _read_in_place(attempt: Attempt) -> dict[Path, Snapshot]:
     resources = attempt.resources
-    return resources.keys.slot(
-        attempt.task,
-        attempt.arm,
-        attempt.id.number,
-        attempt.folders,
-        engine=resources.engine.fingerprint(attempt.task),
-        helper_model=resources.helper_model(attempt.task),
-    )
+    paths = resources.keys.read_in_place(attempt.task, attempt.given_arm)
+    return {path: resources.trees.snapshot(path) for path in paths}
 
 
-def _applies(resources: Resources, run: AgentRun) -> bool:
-    return resources.settings.reuse or run.pass_id == resources.pass_id
+def _key_of(attempt: Attempt) -> tuple[str, str | None]:
+    """The run's slot, and the digest of what its home begins with."""
+    keys = attempt.resources.keys
+    task = attempt.task
+    start = keys.start_of(task, scaffolded(attempt.folders) if task.scaffold else None)
+    engine = attempt.resources.engine.fingerprint(task)
+    return keys.slot(task, attempt.given_arm, attempt.id.number, engine=engine, start=start), start
+
+
+def _applies(attempt: Attempt, run: AgentRun) -> bool:
+    resources = attempt.resources
+    if not (resources.settings.reuse or run.pass_id == resources.pass_id):
+        return False
+    return resources.keys.has_same_files(attempt.given_arm, run)
 
 
 def _reused(attempt: Attempt, run: AgentRun) -> AgentRun:
@@ -99,6 +111,8 @@ async def _prepare_workspace(attempt: Attempt) -> Listing:
         folders.furnish()
     for folder in attempt.task.inputs:
         await in_thread(shutil.copytree, folder, folders.work / folder.name)
+    if attempt.task.files:
+        await in_thread(place_files, attempt.task.files, folders.work)
     if attempt.task.scaffold:
         await attempt.workspace.scaffold(attempt.task.scaffold)
     return await attempt.on_disk(folders.listing)
@@ -108,23 +122,3 @@ def _check_disk(attempt: Attempt) -> None:
     scratch = attempt.folders.root.parent
     if is_full(scratch):
         raise SetupError(f"{scratch.parent} is full; make room, or set TMPDIR to another disk")
-
-
-def _store(attempt: Attempt, slot: str, run: AgentRun) -> AgentRun:
-    """Stores a run before it is graded. Failing to is a warning, and no reason to lose it."""
-    resources = attempt.resources
-    assert resources.store
-    # Packing a huge workspace would take minutes, and push every other run out of the store.
-    limit = max(resources.settings.store_max_mb, Settings.store_max_mb)
-    size = sum(size for size, _ in attempt.folders.listing().values())
-    if size > limit * 1e6:
-        warning = f"runs that left over {limit:g} MB were not stored; raise --eval-store-max-mb"
-        return run.model_copy(update={"warnings": [*run.warnings, warning]})
-    try:
-        resources.made_here.add(run.id)
-        resources.store.save(slot, run, attempt.folders.home, resources.secrets)
-    except OSError as error:
-        warning = f"runs were not stored in {resources.store.root}: {error.strerror}"
-        return run.model_copy(update={"warnings": [*run.warnings, warning]})
-    logger.debug("%s: stored in slot %s", attempt.id, slot)
-    return run.model_copy(update={"slot": slot})

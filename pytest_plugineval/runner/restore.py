@@ -27,12 +27,14 @@ def attempt_for_grading(resources: Resources, run: AgentRun) -> Attempt:
         folder=Path(case_folder) if case_folder else None,
         replies_file=Path(case_folder, REPLIES_NAME) if case_folder else None,
     )
-    roots = [Path(path) for name, path in run.paths.items() if name.startswith("plugin")]
+    # Its copies of the plugins may be long gone. Release 0.1 made none, and has no `source`.
+    kind = "source" if "source" in run.paths else "plugin"
+    roots = [Path(path) for name, path in run.paths.items() if name.startswith(kind)]
     plugins = [Plugin(root, root.name) for root in roots]
     for plugin in plugins:
         resources.hide(private_folders_of(plugin.root))
     arm = Arm(of.arm if of else "", of.model if of else "", plugins)
-    return Attempt(resources, task, arm, of.number if of else 1)
+    return Attempt(resources, task, arm, of.number if of else 1, only_grades=True)
 
 
 def restore_run(attempt: Attempt, run: AgentRun, unstored: Folders | None) -> AgentRun:

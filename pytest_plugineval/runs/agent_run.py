@@ -68,6 +68,8 @@ class AgentRun(Part):
     paths: dict[str, str] = {}
     """Where its workspace, plugins and so on lay, by name."""
     warnings: list[str] = []
+    also_read: dict[str, str] = {}
+    """By name, the digests of files outside its key that it may have read, such as a README."""
 
     # The rest is about this copy of the run, and is not stored.
     slot: str | None = Field(default=None, exclude=True)

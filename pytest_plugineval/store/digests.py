@@ -2,28 +2,20 @@
 
 import hashlib
 import os
-import re
+import stat
 import subprocess
 import threading
-from collections.abc import Iterable
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from ..files import real, walk
-from ..results.document import DOCUMENT_NAME, SUMMARY_NAME
+from ..files import MIB, walk
 from ..workspace.folders import Folders
 
-# Caches, and what editors and Claude Code leave in a folder that somebody works in.
-_LITTER = re.compile(
-    r"\.(git|hypothesis|tox|nox|DS_Store|coverage|idea|vscode|.*_cache|.+\.sw[a-p]|#.+)"
-    r"|.+~|settings\.local\.json"
-)
-# How a document, a report and pytest's JUnit begin. A shell's `>` leaves the file empty till then.
-_OUTPUT = re.compile(
-    rb'\Z|\{\s*"schemaVersion": ?\d+,\s*"claudeVersion"|.*<testsuite name="pytest"'
-    rb'|.*<meta name="generator" content="pytest-plugineval">',
-    re.DOTALL,
-)
-_CACHE_MARKS = ({"CACHEDIR.TAG"}, {"pyvenv.cfg"}, {DOCUMENT_NAME, SUMMARY_NAME})
+_MOST_HASHED = 512 * MIB
+_CACHES = ("__pycache__", ".cache")
 # A commit's id holds its time, so a scaffold's repository is compared by content instead.
 _GIT_STATE = (
     "git log --all --topo-order --format='%T %an %D %B' | LC_ALL=C sort; "
@@ -31,63 +23,96 @@ _GIT_STATE = (
 )
 
 
+def file_digest(path: Path | str) -> str:
+    """Of a file's content, and of whether it can be run."""
+    try:
+        with open(path, "rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+            return f"{content}{os.fstat(file.fileno()).st_mode & 0o100}"
+    except OSError:
+        return "unreadable"
+
+
+def stamp_of(paths: Iterable[Path | str]) -> str:
+    """Changes whenever one of these files is written to, even if the edit is then undone."""
+    digest = hashlib.sha256()
+    for path in paths:
+        try:
+            status = os.stat(path)
+            digest.update(f"{status.st_ino} {status.st_size} {status.st_ctime_ns}\n".encode())
+        except OSError:
+            digest.update(b"gone\n")
+    return digest.hexdigest()
+
+
+class Snapshot(NamedTuple):
+    """A file or a folder at one time."""
+
+    digest: str
+    stamp: str
+    taken: float
+    """When the look at it began, by the monotonic clock."""
+
+
 class Trees:
-    """Digests files and folders, each once. A plugin's caches and litter do not count."""
+    """Digests the files and folders that runs read where they lie, and notices their edits."""
 
     def __init__(self) -> None:
         self._left_out: set[str] = set()
-        self._trees: dict[tuple[Path, bool], str] = {}
-        self._lock = threading.Lock()
+        self._snapshots: dict[Path, Snapshot] = {}
+        self._locks: dict[Path, threading.Lock] = defaultdict(threading.Lock)
 
     def leave_out(self, paths: Iterable[Path]) -> None:
-        """These will not count as part of a plugin."""
-        self._left_out.update(str(real(path)) for path in paths)
+        """These will not count where a link leads to them."""
+        self._left_out.update(map(str, paths))
 
-    def digest(self, root: Path, *, is_plugin: bool = False) -> str:
-        with self._lock:
-            if (root, is_plugin) not in self._trees:
-                digest = hashlib.sha256()
-                self._add(digest, str(root), "", is_plugin, ())
-                self._trees[root, is_plugin] = digest.hexdigest()
-            return self._trees[root, is_plugin]
+    def digest(self, root: Path) -> str:
+        return self.snapshot(root).digest
 
-    def _add(
-        self, digest: "hashlib._Hash", path: str, name: str, is_plugin: bool, above: tuple[str, ...]
-    ) -> None:
-        """Follows links, as the agent's tools and the plugin's hooks would."""
-        try:
-            if os.path.isfile(path):
-                with open(path, "rb") as file:
-                    content = hashlib.file_digest(file, "sha256").hexdigest()
-                    runs = os.fstat(file.fileno()).st_mode & 0o100
-                digest.update(os.fsencode(f"{name}\0{content}{runs}"))
-            elif os.path.isdir(path) and os.path.realpath(path) not in above:
-                here = os.path.realpath(path)
-                children = sorted(os.listdir(here))
-                is_cache = any(marks.issubset(children) for marks in _CACHE_MARKS)
-                if is_plugin and name and (here in self._left_out or is_cache):
-                    return
-                for child in children:
-                    below = f"{here}/{child}"
-                    is_noise = is_plugin and (
-                        _LITTER.fullmatch(child)
-                        or below in self._left_out
-                        or (not name and _is_output(below))
-                    )
-                    if child != "__pycache__" and not is_noise:
-                        self._add(digest, below, f"{name}/{child}", is_plugin, (*above, here))
-        except OSError:
-            digest.update(os.fsencode(f"{name}\0unreadable"))
+    def snapshot(self, root: Path, *, after: float = 0) -> Snapshot:
+        """The last one, unless it was taken before `after`. So runs share the cost of a look."""
+        with self._locks[root]:
+            last = self._snapshots.get(root)
+            if last and last.taken >= after:
+                return last
+            taken = time.monotonic()
+            files = dict(_files(str(root), "", self._left_out, set()))
+            stamp = stamp_of(files.values())
+            digest = last.digest if last and last.stamp == stamp else _digest(files, stamp)
+            self._snapshots[root] = Snapshot(digest, stamp, taken)
+            return self._snapshots[root]
 
 
-def _is_output(path: str) -> bool:
-    """Of an earlier pass. People run pytest at the top of their plugin, with changing options."""
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return False
-    if not path.endswith((".json", ".xml", ".html")):
-        return path.endswith(".log")
-    with open(path, "rb") as file:
-        return bool(_OUTPUT.match(file.read(500)))
+def _files(
+    path: str, name: str, left_out: Collection[str], entered: set[str]
+) -> Iterator[tuple[str, str]]:
+    """Each file's name and path. Follows links, as the agent's tools and hooks would."""
+    try:
+        mode = os.stat(path).st_mode
+        if stat.S_ISREG(mode):
+            yield name, path
+        if not stat.S_ISDIR(mode):
+            return
+        folder = os.path.realpath(path)
+        if folder in entered or (name and folder in left_out):
+            return
+        entered.add(folder)
+        children = sorted(os.listdir(folder))
+    except OSError:
+        return
+    for child in children:
+        if child not in _CACHES:
+            yield from _files(f"{folder}/{child}", f"{name}/{child}", left_out, entered)
+
+
+def _digest(files: dict[str, str], stamp: str) -> str:
+    size = sum(os.path.getsize(path) for path in files.values() if os.path.exists(path))
+    if size > _MOST_HASHED:  # it then matches in this checkout only, which is safe
+        return stamp
+    digest = hashlib.sha256()
+    for name, path in files.items():
+        digest.update(os.fsencode(f"{name}\0{file_digest(path)}"))
+    return digest.hexdigest()
 
 
 def scaffolded(folders: Folders) -> str:

@@ -1,5 +1,7 @@
 """The store of finished runs: one zip for each, and beside it its judges' answers.
 
+The files that runs began with are kept once, in a base that their zips name.
+
 A zip appears by an atomic rename and answers are appended a line at a time, so two processes and
 `kill -9` need no lock. Whatever cannot be read is a miss.
 """
@@ -9,7 +11,9 @@ import json
 import math
 import os
 import re
+import threading
 import time
+import uuid
 import zipfile
 import zlib
 from collections import defaultdict
@@ -22,14 +26,15 @@ from typing import NamedTuple
 from ..files import replacing, walk
 from ..runs.agent_run import AgentRun
 from ..text import Json, map_strings
-from .archive import mover, pack, unpack
+from .archive import Start, base_of, mover, new_archive, pack, pack_base, unpack
 
 FORMAT = "v1"
 
 _OWN_FILE = re.compile(r"[0-9a-f]{32}-\d+\.(zip|votes)|[0-9a-f]{32}\.base|\.[0-9a-f]{32}\.partial")
 _ABANDONED_SECONDS = 600
 _CLOCK_SLACK_SECONDS = 0.02  # files are stamped by a coarser clock
-_DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+_CORRUPT = (EOFError, zipfile.BadZipFile, zlib.error)
+_DAMAGED = (OSError, ValueError, KeyError, TypeError, *_CORRUPT)
 
 
 class Pruned(NamedTuple):
@@ -86,24 +91,40 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._folder = root / FORMAT
+        self._making_base = threading.Lock()
 
-    def save(self, slot: str, run: AgentRun, home: Path, secrets: Sequence[str]) -> None:
+    def save(
+        self,
+        slot: str,
+        run: AgentRun,
+        home: Path,
+        secrets: Sequence[str],
+        start: Start | None = None,
+    ) -> None:
         """Stores a run with its final home, in place of whatever the slot held."""
+        if start:
+            self._make_base(start, home, secrets)
         with (
+            self._base(start.digest if start else None) as base,
             replacing(self._folder / f"{slot}.zip") as file,
-            zipfile.ZipFile(
-                file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-            ) as archive,
+            new_archive(file) as archive,
         ):
             archive.writestr("run.json", json.dumps(run.model_dump()))
-            pack(archive, home, secrets)
+            pack(archive, home, secrets, base)
         (self._folder / f"{slot}.votes").unlink(missing_ok=True)
+
+    def look_up(self, slot: str) -> AgentRun | None:
+        """The run in a slot, without its workspace."""
+        try:
+            with zipfile.ZipFile(self._folder / f"{slot}.zip") as archive:
+                return _read_run(archive, slot)
+        except _DAMAGED:
+            return None
 
     def runs(self) -> Iterator[AgentRun]:
         """Every stored run that can be read, without its workspace."""
-        for path in sorted(self._folder.glob("*.zip")):
-            with contextlib.suppress(*_DAMAGED), zipfile.ZipFile(path) as archive:
-                yield _read_run(archive, path.stem)
+        slots = sorted(path.stem for path in self._folder.glob("*.zip"))
+        return filter(None, map(self.look_up, slots))
 
     def take(
         self, slot: str, accept: Callable[[AgentRun], bool], into: Path, paths: Mapping[str, str]
@@ -115,11 +136,11 @@ class Store:
                 run = _read_run(archive, slot)
                 if not accept(run):
                     return None
-                unpack(archive, into, mover(run.paths, paths))
+                with self._base(base_of(archive)) as base:
+                    unpack(archive, into, mover(run.paths, paths), base)
+                    _touch(path)
         except _DAMAGED:
             return None
-        with contextlib.suppress(OSError):
-            os.utime(path)  # pruning takes the longest unused first
         return moved(run, paths)
 
     def votes(self, run: AgentRun) -> VoteFile:
@@ -153,6 +174,35 @@ class Store:
                 path.unlink(missing_ok=True)
         return Pruned(removed, freed, kept, size)
 
+    def _make_base(self, start: Start, home: Path, secrets: Sequence[str]) -> None:
+        path = self._folder / f"{start.digest}.base"
+        with self._making_base:
+            with contextlib.suppress(*_DAMAGED), self._base(start.digest):
+                return
+            self._folder.mkdir(parents=True, exist_ok=True)
+            partial = self._folder / f".{uuid.uuid4().hex}.partial"
+            try:
+                with partial.open("wb") as file, new_archive(file) as base:
+                    pack_base(base, home, start, secrets)
+                _add_unless_there(partial, path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def _base(self, digest: str | None) -> Iterator[zipfile.ZipFile | None]:
+        """Opens a base. One that proves corrupt is removed, so that the next run makes it anew."""
+        if not digest:
+            yield None
+            return
+        path = self._folder / f"{digest}.base"
+        try:
+            with zipfile.ZipFile(path) as base:
+                yield base
+        except _CORRUPT:
+            path.unlink(missing_ok=True)
+            raise
+        _touch(path)
+
     def _entries(self) -> list[_Entry]:
         """What the store holds. Removes the files that a killed process left half written."""
         entries: dict[str, _Entry] = defaultdict(_Entry)
@@ -185,6 +235,21 @@ def moved(run: AgentRun, paths: Mapping[str, str]) -> AgentRun:
         "paths": {**run.paths, **paths},
     }
     return run.model_copy(update=changes)
+
+
+def _touch(path: Path) -> None:
+    """Pruning takes the longest unused first."""
+    with contextlib.suppress(OSError):
+        os.utime(path)
+
+
+def _add_unless_there(new: Path, path: Path) -> None:
+    """Another process may have stored runs that rely on the file that it put there."""
+    try:
+        path.hardlink_to(new)
+    except OSError:  # it is there, or this disk has no hard links
+        if not path.exists():
+            new.rename(path)
 
 
 def _read_run(archive: zipfile.ZipFile, slot: str) -> AgentRun:

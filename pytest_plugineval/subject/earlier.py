@@ -1,34 +1,98 @@
-"""An earlier version of a plugin, for `--eval-against`."""
+"""An earlier version of a plugin, for `--eval-against` and `--eval-changed`."""
 
-import os
-import subprocess
+import tempfile
+from functools import lru_cache
 from pathlib import Path
 
 from ..errors import UsageError
 from ..files import real
+from ..layout import is_plugin, plugins_below
+from .checkout import Checkout, GitError, git
+from .loading import load_plugin
+from .untracked import complete
+
+_DEEPEST_PLUGIN = 4
 
 
-def earlier_version(against: str, root: Path, scratch: Path) -> Path:
-    """The folder that `against` names, or the plugin as of that git ref, unpacked in `scratch`."""
+class NoSuchVersion(UsageError):
+    """What the user named is no earlier version of anything."""
+
+
+def earlier_version(
+    against: str, root: Path, scratch: Path, *, option: str = "--eval-against"
+) -> Path | None:
+    """A plugin's root in the folder or as of the git ref that `against` names; None if it is new.
+
+    Calls with the same `scratch` share one checkout in it. Raises UsageError.
+    """
     folder = Path(against).expanduser()
     if folder.is_dir() and not _is_ref(against, root):
-        return real(folder)
-    copy = scratch / root.name
-    copy.mkdir(parents=True)
-    # An index of its own leaves the user's untouched; `git archive` would obey export-ignore.
-    env = os.environ | {"GIT_INDEX_FILE": str(scratch / "index")}
+        found = _in_folder(real(folder), root)
+        if not found and not plugins_below(folder, _DEEPEST_PLUGIN):
+            raise NoSuchVersion(f"{option} {against} holds no plugin; name an earlier copy of it")
+        return found
     try:
-        top = _git(root, "rev-parse", "--show-toplevel")
-        prefix = _git(root, "rev-parse", "--show-prefix")
-        _git(Path(top), "read-tree", "--end-of-options", f"{against}:{prefix}", env=env)
-        _git(Path(top), "checkout-index", "--all", f"--prefix={copy}/", env=env)
-    except (OSError, subprocess.CalledProcessError) as error:
-        reason = getattr(error, "stderr", str(error)).strip()
-        raise UsageError(
-            f"--eval-against {against} is neither a folder nor a git ref that holds {root} "
-            f"({reason}); in a shallow clone, fetch that ref first"
+        return _as_of(against, root, scratch)
+    except GitError as error:
+        raise NoSuchVersion(
+            f"{option} {against} is neither a folder nor a git ref of the repository that holds "
+            f"{root} ({error}); in a shallow clone, fetch that ref first"
         ) from None
-    return copy
+    except OSError as error:
+        raise UsageError(f"{option} {against} could not be unpacked: {error}") from None
+
+
+def _in_folder(folder: Path, root: Path) -> Path | None:
+    """The folder may be a copy of the plugin, or of a marketplace or repository around it."""
+    below = (folder.joinpath(*root.parts[start:]) for start in range(1, len(root.parts)))
+    same_place = next((real(each) for each in below if _holds_plugin(each)), None)
+    if is_plugin(folder) and load_plugin(folder).name == load_plugin(root).name:
+        return folder
+    if same_place:
+        return same_place
+    # A marketplace's folder of plugins would pass for a folder of skills.
+    has_others = any(each.parent != folder for each in plugins_below(folder, _DEEPEST_PLUGIN))
+    is_itself = is_plugin(folder) or (folder / "skills").is_dir() or not has_others
+    return folder if is_itself and _holds_plugin(folder) else None
+
+
+@lru_cache(maxsize=1024)
+def _as_of(ref: str, root: Path, scratch: Path) -> Path | None:
+    checkout = _checkout(real(git(root, "rev-parse", "--show-toplevel")), ref, scratch)
+    earlier = real(checkout.place_of(root))
+    if _holds_plugin(earlier):
+        complete(checkout, root)
+        return earlier
+    if earlier.is_dir() and any(each.is_symlink() for each in earlier.glob("**/*")):
+        complete(checkout, root)  # its skills may all lie in a submodule
+        return earlier if _holds_plugin(earlier) else None
+    if _is_ignored(root):
+        raise UsageError(
+            f"git ignores {root}, so {ref} cannot hold it; "
+            "build the earlier version elsewhere, and give that folder in place of the ref"
+        )
+    return None
+
+
+@lru_cache(maxsize=16)
+def _checkout(top: Path, ref: str, scratch: Path) -> Checkout:
+    return Checkout(top, ref, Path(tempfile.mkdtemp(dir=scratch)) / "tree")
+
+
+def _holds_plugin(folder: Path) -> bool:
+    if not folder.is_dir():
+        return False
+    plugin = load_plugin(folder)
+    return is_plugin(folder) or any([plugin.skills, plugin.agents, plugin.hooks, plugin.servers])
+
+
+def _is_ignored(root: Path) -> bool:
+    try:
+        return bool(git(root, "ls-files", "--others", "--ignored", "--exclude-standard")) and (
+            not git(root, "ls-files", "--cached", "--others", "--exclude-standard")
+        )
+    except GitError:
+        return False
 
 
 def _is_ref(against: str, root: Path) -> bool:
@@ -36,13 +100,6 @@ def _is_ref(against: str, root: Path) -> bool:
     if against.startswith((".", "/", "~")):
         return False
     try:
-        return bool(_git(root, "rev-parse", "--verify", "--end-of-options", f"{against}^{{tree}}"))
-    except (OSError, subprocess.CalledProcessError):
+        return bool(git(root, "rev-parse", "--verify", "--end-of-options", f"{against}^{{tree}}"))
+    except GitError:
         return False
-
-
-def _git(folder: Path, *args: str, env: dict[str, str] | None = None) -> str:
-    done = subprocess.run(
-        ["git", *args], cwd=folder, env=env, check=True, capture_output=True, text=True
-    )
-    return done.stdout.rstrip("\n")

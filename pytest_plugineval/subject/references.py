@@ -1,0 +1,297 @@
+"""Which files a plugin's skills, agents, hooks and manifest name, inside it and around it.
+
+This reads text, so it errs towards finding too much. What a named script names counts as well.
+"""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..files import MIB, inside, real, walk
+from .plugin import Plugin
+
+_ENTRY_FILES = {"plugin.json", ".mcp.json", ".lsp.json", "settings.json"}
+_ENTRY_FOLDERS = {"commands", "agents", "hooks", "bin", "output-styles", "monitors", "workflows"}
+_PROSE = (".md", ".markdown", ".txt", ".rst")
+_JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
+_CACHES = {".git", "__pycache__", ".hypothesis", ".tox", ".nox"}
+_SYSTEM = re.compile(r"/(bin|sbin|lib\w*|etc|dev|proc|sys|usr/(?!src/)\w+)/")
+_LARGEST_READ = 2 * MIB
+
+_NAME = r"[\w.@+-]+"
+_WORD = re.compile(_NAME)
+_PATH = re.compile(rf"""(?<=["']){_NAME}(?=["'])|(?:{_NAME})?(?:/{_NAME})+/?|{_NAME}/""")
+# A folder's name may hold spaces, so this takes in whatever follows on the line.
+_CLIMB = re.compile(
+    r"""(?P<root>PLUGIN_ROOT\}?\\?["']?/)?(?P<path>(?:\.\./)+[^\n"'`$*<>|;(){}\[\]\\]+)"""
+)
+_COMPUTED_CLIMB = re.compile(r"""\.\.[/"']|/\.\.|dirname|\.parent|show-toplevel|%/""")
+_BUILT_PATH = re.compile(
+    rf"""(?:[}})"']/|\$\w+/|["'](?=[\w.@+/-]+["'])|\b(?:import|from) +)({_NAME}(?:/{_NAME})*)"""
+)
+_IMPORT = re.compile(r"""(?m)(?:^\s*(?:import|from) +\.*|^pytest_plugins\W+)(\w+)""")
+_ABSOLUTE = re.compile(rf"""(?:^|[\s"'=(:])((?:/{_NAME}){{2,}})""")
+_WRITTEN_TO = re.compile(r"""(?:>|\btee(?: -a)?|\btouch)\s*\\?["']?[^\s"']+""")
+# Programs that find an environment or a build without being told where it is.
+_IMPLIED = {"uv": ".venv", "poetry": ".venv", "pdm": ".venv", "cargo": "target", "dotenv": ".env"}
+_IMPLIED |= {"load_dotenv": ".env"}
+
+
+@dataclass
+class References:
+    """What a plugin's text names."""
+
+    words: set[str] = field(default_factory=set)
+    """Every word that might be a file's name."""
+    path_words: set[str] = field(default_factory=set)
+    """The words that are written as part of a path, or alone in quotes."""
+    outside: set[Path] = field(default_factory=set)
+    """What lies outside the plugin and is reached by a path relative to it."""
+    absolute: set[Path] = field(default_factory=set)
+    """The files that its code names by their absolute paths."""
+    link_targets: set[Path] = field(default_factory=set)
+    """Where its links lead, even if nothing is there."""
+
+    def names(self, path: Path) -> bool:
+        """Whether the text names this file or folder. "Run the tests" names no folder."""
+        if path.is_dir():
+            return path.name in self.path_words
+        return path.name in self.words or path.stem in self.words
+
+
+def is_cache(name: str) -> bool:
+    """Whether a folder of this name is a tool's own, and no part of what it works on."""
+    return name in _CACHES or (name.startswith(".") and name.endswith("_cache"))
+
+
+def is_installed(folder: Path) -> bool:
+    """Whether a package manager or a compiler fills a folder. These can be very large."""
+    marks = ("pyvenv.cfg", "CACHEDIR.TAG", "conda-meta")
+    return folder.name == "node_modules" or any(os.path.exists(f"{folder}/{m}") for m in marks)
+
+
+def is_prose(path: Path) -> bool:
+    """Whether a file is for a model or a person to read, going by its name."""
+    return path.name.lower().endswith(_PROSE) and not path.name.startswith("requirements")
+
+
+def project_of(root: Path) -> Path | None:
+    """The git checkout that holds a plugin, or else its marketplace."""
+    folders = (root, *root.parents)
+    for mark in (".git", ".claude-plugin/marketplace.json"):
+        for folder in folders:
+            if os.path.exists(folder / mark):
+                return folder
+    return None
+
+
+def find_references(plugin: Plugin, is_left_out: Callable[[Path], bool]) -> References:
+    """`is_left_out` tells the folders not to look into."""
+    # A marketplace's entry may declare these, and it lies in none of the plugin's files.
+    declared = [" ".join([hook.text, *(hook.args or ())]) for hook in plugin.hooks]
+    declared += [json.dumps(server.config) for server in plugin.servers]
+    return _Reader(plugin.root, is_left_out).read("\n".join(declared))
+
+
+def references_of_scripts(folder: Path, scripts: Iterable[Path]) -> References:
+    """What scripts that belong to no plugin use, such as a case's, or a conftest.py in `folder`."""
+    return _Reader(folder, lambda _: False).read_scripts(scripts)
+
+
+class _Reader:
+    """Starts at the plugin's components, and goes on to each file that has been named."""
+
+    def __init__(self, root: Path, is_left_out: Callable[[Path], bool]) -> None:
+        self._root = root
+        self._is_left_out = is_left_out
+        self._found = References()
+        self._pending: list[Path] = []
+        self._queued: set[Path] = set()
+        self._indexed: set[Path] = set()
+        # The files that a word leads to: as a name, as a module, and as the end of a path.
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._by_module: dict[str, list[Path]] = defaultdict(list)
+        self._by_folder: dict[str, list[Path]] = defaultdict(list)
+        self._import_roots: list[Path] = []  # where Python may find a module with no help
+        project = project_of(root)
+        around = [each for each in root.parents if project and inside(each, project)]
+        self._around = around or list(root.parents[:1])
+
+    def read(self, text: str) -> References:
+        self._index(self._root, ())
+        self._read_text(text, self._root / "plugin.json")
+        return self._read_pending()
+
+    def read_scripts(self, scripts: Iterable[Path]) -> References:
+        self._queue(scripts)
+        self._import_roots = [self._root, *self._around]
+        return self._read_pending()
+
+    def _read_pending(self) -> References:
+        while self._pending:
+            path = self._pending.pop()
+            self._read_text(_text_of(path), path)
+        return self._found
+
+    def _queue(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            if path not in self._queued:
+                self._queued.add(path)
+                self._pending.append(path)
+
+    def _index(self, top: Path, known_as: tuple[str, ...]) -> None:
+        """`known_as` is the path by which the plugin reaches `top`."""
+        if top in self._indexed:
+            return
+        self._indexed.add(top)
+        for name, entry in walk(top, lambda folder: self._enters(Path(folder))):
+            parts = (*known_as, *name.split("/"))
+            if entry.is_symlink():
+                self._index_link(Path(entry), parts)
+            elif entry.is_file():
+                self._index_file(Path(entry), parts)
+
+    def _enters(self, folder: Path) -> bool:
+        return not (is_cache(folder.name) or is_installed(folder) or self._is_left_out(folder))
+
+    def _index_link(self, link: Path, parts: tuple[str, ...]) -> None:
+        target = real(link)
+        self._found.link_targets.add(target)
+        if inside(target, self._root):
+            self._note_path(target.relative_to(self._root).parts)
+        if target.is_file():
+            self._index_file(target, parts)
+        elif not inside(self._root, target) and self._enters(target):
+            self._index(target, parts)
+
+    def _index_file(self, path: Path, parts: tuple[str, ...]) -> None:
+        name = parts[-1]
+        self._by_name[name].append(path)
+        for folder in parts[:-1]:
+            self._by_folder[folder].append(path)
+        if not is_prose(path):
+            is_package = name.startswith(("index.", "__init__.", "__main__."))
+            self._by_module[path.parent.name if is_package else path.stem].append(path)
+        is_setting = name in _ENTRY_FILES and parts[:-1] in ((), (".claude-plugin",))
+        if is_setting or name == "SKILL.md" or parts[0] in _ENTRY_FOLDERS:
+            self._queue([path])
+
+    def _note_path(self, parts: Iterable[str]) -> None:
+        for part in parts:
+            self._found.words.add(part)
+            self._found.path_words.add(part)
+
+    def _read_text(self, text: str, file: Path) -> None:
+        is_code = not is_prose(file)
+        distinct = " ".join(set(text.split()))  # a long text repeats most of its words
+        words = {word.rstrip(".") for word in _WORD.findall(distinct)}
+        self._found.words |= words
+        self._note_path(_IMPLIED[word] for word in words & _IMPLIED.keys())
+        for word in words:
+            self._queue(self._by_name.get(word, ()))
+            if is_code:
+                for module in word.split("."):
+                    self._queue(self._by_module.get(module, ()))
+        chunks = " ".join(chunk for chunk in distinct.split() if re.search("[/\"']", chunk))
+        for written in _PATH.findall(chunks):
+            parts = written.strip("/").rstrip(".").split("/")
+            self._note_path(parts)
+            self._queue(self._by_folder.get(parts[-1], ()))
+        for path in self._climbs(text, file):
+            self._add_outside(path)
+        if is_code:
+            for path in self._neighbours(text, file):
+                self._add_outside(path)
+            self._add_absolute(text)
+
+    def _climbs(self, text: str, file: Path) -> Iterator[Path]:
+        """What paths such as `../shared/lib.sh` lead to, from the file or a folder above it."""
+        above = [each for each in file.parents[1:] if inside(each, self._root)]
+        for found in _CLIMB.finditer(text) if "../" in text else ():
+            starts = [self._root] if found["root"] else [file.parent, *above, self._root]
+            reached = (_reached(start, found["path"]) for start in starts)
+            path = next(filter(None, reached), None)
+            if path:
+                yield path
+
+    def _neighbours(self, text: str, file: Path) -> Iterator[Path]:
+        """What code may reach by a path that it computes, or by an import."""
+        folders = [] if inside(file, self._root) else [file.parent]
+        if _COMPUTED_CLIMB.search(text):
+            folders += self._around
+        for written in set(_BUILT_PATH.findall(text)) if folders else ():
+            first = written.partition("/")[0]
+            if not first.strip(".") or os.path.lexists(f"{self._root}/{first}"):
+                continue
+            for folder in folders:
+                yield from filter(None, [_reached(folder, written)])
+        for module in set(_IMPORT.findall(text)) if self._import_roots else ():
+            for folder in (file.parent, *self._import_roots):
+                places = (f"{module}.py", f"{module}/__init__.py", f"src/{module}/__init__.py")
+                found = (folder / place for place in places if os.path.exists(folder / place))
+                yield from (each.parent if each.stem == "__init__" else each for each in found)
+        if file.name.endswith(_JAVASCRIPT):
+            for folder in self._around:
+                looked_up = (folder / "node_modules", folder / "package.json")
+                yield from filter(os.path.exists, looked_up)
+
+    def _add_outside(self, path: Path) -> None:
+        target = real(path)
+        is_own = inside(path, self._root) and not self._import_roots
+        if is_own or path in self._found.outside or inside(self._root, target):
+            return
+        self._found.outside.add(path)
+        if target.is_file():
+            self._queue([target])
+        elif self._enters(target):
+            self._index(target, (target.name,))
+            self._queue(each for each in self._by_folder[target.name] if not is_prose(each))
+
+    def _add_absolute(self, text: str) -> None:
+        for written in set(_ABSOLUTE.findall(_WRITTEN_TO.sub("", text))):
+            if not _SYSTEM.match(written) and os.path.isfile(written):
+                path = real(written)
+                self._found.absolute.add(path)
+                self._queue([path])
+
+
+def _reached(start: Path, written: str) -> Path | None:
+    """As much of a written path as exists, if that is more than its leading `..`."""
+    path = start
+    reached = None
+    for part in written.split("/"):
+        if part in ("", ".", ".."):
+            path = path.parent if part == ".." else path
+            continue
+        name = next((each for each in _spellings(part) if os.path.lexists(path / each)), None)
+        if not name:
+            break
+        path = path / name
+        reached = path
+        if name != part and not name.startswith(part):  # the rest is other text
+            break
+    return reached
+
+
+def _spellings(part: str) -> list[str]:
+    """What a path's part may stand for, when a sentence or a command goes on after it."""
+    words = part.split(" ")[:6]
+    starts = [" ".join(words[:count]) for count in range(len(words), 0, -1)]
+    starts += [words[0].rstrip(".,:!?"), re.split("[#,:]", words[0])[0]]
+    modules = [starts[-1] + suffix for suffix in (".py", *_JAVASCRIPT, ".json")]
+    return [name for name in (*starts, *modules) if name.strip(".") and "\0" not in name]
+
+
+def _text_of(path: Path) -> str:
+    """Empty for a file that is large, binary or unreadable."""
+    try:
+        if path.stat().st_size > _LARGEST_READ:
+            return ""
+        data = path.read_bytes()
+    except OSError:
+        return ""
+    return "" if b"\0" in data else data.decode("utf-8", "replace")
