@@ -102,11 +102,6 @@ class Clock:
                 self._left += strand.charged - before
             raise
 
-    def refund(self, seconds: float) -> None:
-        """Gives back time that went on a failed request."""
-        with self._changing():
-            self._left += seconds
-
     @property
     def _strand(self) -> _Strand:
         strand = _current.get()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 _SECRET = re.compile(
-    r"(ANTHROPIC|CLAUDE)_\w*(KEY|TOKEN|HEADERS)|AWS_(SECRET_ACCESS_KEY|\w*TOKEN\w*|ACCESS_KEY_ID)"
+    r"(ANTHROPIC|CLAUDE)_\w*(KEY|TOKEN|HEADERS|PASSPHRASE)|AWS_(SECRET_ACCESS_KEY|\w*TOKEN\w*|ACCESS_KEY_ID)"
 )
 # A placeholder such as "x" or "dummy" is no secret, and hiding it would mangle ordinary text.
 _SHORTEST = 12

@@ -1,13 +1,17 @@
 """One run's way to the model."""
 
-from collections.abc import Awaitable, Callable
+import contextlib
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 from ..clock import Clock
+from ..errors import ApiError
 from ..text import Json, compact
 from .answers import answer
-from .client import AttemptFailed, Client
+from .client import AttemptFailed, Call, Client
 from .meter import Meter, Purpose
+from .models import is_current
 from .replay import MAIN, Placeholders, Playback, Reply, to_reply
 
 ANSWER_TOKENS = 8192
@@ -28,6 +32,11 @@ class RunClient:
     RunSkipped. Returns a function to call once that request has been paid for, or has failed."""
     on_retry: Callable[[AttemptFailed], None]
     recording: list[Reply] | None = None
+    judges: Collection[str] = ()
+    """The models that will grade this run. Once one of them is gone, it pays for nothing more."""
+
+    def __post_init__(self) -> None:
+        self._rank = next(self.source.ranks) if isinstance(self.source, Client) else 0
 
     @property
     def is_replay(self) -> bool:
@@ -38,12 +47,20 @@ class RunClient:
         return isinstance(self.source, Playback) and self.source.is_next(speaker, instead_of)
 
     async def converse(
-        self, request: Json, speaker: str = MAIN, purpose: Purpose = "agent"
+        self,
+        request: Json,
+        speaker: str = MAIN,
+        purpose: Purpose = "agent",
+        *,
+        is_timed: bool = True,
     ) -> Json:
-        """The reply to a Messages API request. `speaker` names the asker in a recording."""
+        """The reply to a Messages API request. `speaker` names the asker in a recording.
+
+        Unless `is_timed`, the reply's time is not the run's, and has a limit of its own.
+        """
         if isinstance(self.source, Playback):
             return self.source.next(speaker, request["model"])
-        message, _ = await self.pay_for(request, speaker, purpose)
+        message, _ = await self.pay_for(request, speaker, purpose, is_timed=is_timed)
         return message
 
     async def ask(self, speaker: str, model: str, system: str, content: str) -> str:
@@ -52,35 +69,59 @@ class RunClient:
         request = single_question(model, system, content)
         who = f"{model}, asked for the {speaker},"
         cure = "choose another model with --eval-judge-model"
-        return await answer(lambda _: self.converse(request, speaker, purpose), str, who, cure)
+        send = partial(self.converse, request, speaker, purpose, is_timed=False)
+        return await answer(lambda _: send(), str, who, cure)
 
     async def pay_for(
-        self, request: Json, speaker: str, purpose: Purpose
+        self, request: Json, speaker: str, purpose: Purpose, *, is_timed: bool = False
     ) -> tuple[Json, float | None]:
         """Sends a request to the live API, and returns the reply and its cost."""
-        assert isinstance(self.source, Client)
-        billed: list[Json] = []
-
-        def settle(purpose: Purpose) -> float | None:
-            return self.meter.add(purpose, request["model"], billed.pop()) if billed else 0
-
-        def on_failure(failure: AttemptFailed) -> None:
-            settle("fault")
-            if purpose == "agent" and failure.may_pass:
-                self.on_retry(failure)
-
-        with self.clock.paused():
-            paid = await self.permit(request["model"], lambda: len(compact(request)))
-        try:
-            reply = await self.source.request(
-                request, self.clock, self.patience, billed.append, on_failure
-            )
-        finally:
-            cost = settle(purpose)
-            paid()
+        await self._probe_judges()
+        reply, cost = await self._send(request, purpose, is_timed=is_timed)
         if self.recording is not None:
             self.recording.append(to_reply(reply, speaker, self.paths))
         return reply, cost
+
+    async def _probe_judges(self) -> None:
+        """Asks a judge of doubtful name for one token, before any run is paid for in vain."""
+        assert isinstance(self.source, Client)
+        client = self.source
+        for judge in self.judges:
+            if is_current(judge) or judge in client.probed:
+                continue
+            with self.clock.paused():
+                async with client.probing:
+                    if judge not in client.probed:
+                        request = single_question(judge, "Answer in one word.", "Ready?")
+                        with contextlib.suppress(ApiError):  # the client remembers what matters
+                            await self._send(request | {"max_tokens": 1}, "fault", is_timed=False)
+                        client.probed.add(judge)
+
+    async def _send(
+        self, request: Json, purpose: Purpose, *, is_timed: bool
+    ) -> tuple[Json, float | None]:
+        assert isinstance(self.source, Client)
+        model = request["model"]
+        costs: list[float | None] = [0]
+
+        def settle(usage: Json, failure: AttemptFailed | None) -> None:
+            if usage:
+                costs.append(self.meter.add("fault" if failure else purpose, model, usage))
+            if failure and failure.may_pass and purpose == "agent":
+                self.on_retry(failure)
+
+        call = Call(
+            request,
+            rank=self._rank,
+            clock=self.clock,
+            patience=self.patience,
+            is_timed=is_timed,
+            needed_later=self.judges,
+            permit=lambda: self.permit(model, lambda: len(compact(request))),
+            settle=settle,
+        )
+        reply = await self.source.request(call)
+        return reply, costs[-1]
 
 
 def single_question(model: str, system: str, content: str | list[Json]) -> Json:

@@ -1,26 +1,55 @@
-"""How many requests go out at once: all runs back off together, and recover together."""
+"""When one model's requests go out: as its rate limits allow, and older runs first."""
 
 import asyncio
 import logging
 import time
-from collections import deque
+from dataclasses import dataclass
+
+from .buckets import Amounts, Buckets, Draw
+from .warmup import CACHE_SECONDS
 
 logger = logging.getLogger(__name__)
 
 WIDEST = 1024
 CALM_SECONDS = 5
+# A run that has waited this long goes ahead of older ones, or it would lose its cache.
+URGENT_SECONDS = 0.6 * CACHE_SECONDS
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """What a request asks of the throttle."""
+
+    rank: int
+    """Lower for an older run."""
+    input_tokens: int
+    patience: float
+    """It stops waiting once the API has failed everybody for this many seconds."""
+    cached_at: float = float("-inf")
+    """When its conversation last went into the cache."""
+
+    def order(self, now: float) -> tuple[bool, int]:
+        is_urgent = URGENT_SECONDS < now - self.cached_at < CACHE_SECONDS
+        return not is_urgent, self.rank
 
 
 class Throttle:
-    """Admits requests in order, up to a limit that falls at a 429 and rises with each success."""
+    """Paces by the rate-limit headers.
+
+    Where they do not explain a 429, as behind a gateway or on a cloud, it limits the requests in
+    flight instead. That limit falls at each 429 and rises with each success.
+    """
 
     def __init__(self) -> None:
         self.limit = float(WIDEST)
         self.successes = 0
+        self.buckets = Buckets()
         self._in_flight = 0
-        self._waiting: deque[asyncio.Future[None]] = deque()
-        self._closed = False
-        self._throttled_at = float("-inf")
+        self._waiting: dict[Claim, asyncio.Future[Draw | None]] = {}
+        self._usual_output = 1.0
+        self._closed_until = float("-inf")
+        self._timer: asyncio.TimerHandle | None = None
+        self._narrowed_at = float("-inf")
         self._failing_since: float | None = None
 
     @property
@@ -28,52 +57,67 @@ class Throttle:
         """For how many seconds requests have failed with none succeeding."""
         return 0 if self._failing_since is None else time.monotonic() - self._failing_since
 
-    async def enter(self, patience: float) -> bool:
-        """Waits for a place. False when an outage has outlasted `patience` meanwhile."""
-        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
+    async def enter(self, claim: Claim) -> Draw | None:
+        """Waits for a place, which `leave` gives back. None if the wait has become hopeless."""
+        turn: asyncio.Future[Draw | None] = asyncio.get_running_loop().create_future()
+        self._waiting[claim] = turn
         self._admit()
         try:
-            while not turn.done():
-                await asyncio.wait([turn], timeout=max(patience - self.outage, 1))
-                if not turn.done() and self.outage >= patience:
-                    turn.cancel()
+            return await asyncio.shield(turn)
         except asyncio.CancelledError:
-            if not turn.cancel():
+            self._waiting.pop(claim, None)
+            if turn.done() and turn.result():
                 self.leave()
             raise
-        return not turn.cancelled()
 
     def leave(self) -> None:
         self._in_flight -= 1
         self._admit()
 
-    def succeeded(self) -> None:
+    def succeeded(self, output_tokens: int) -> None:
         self.successes += 1
         self._failing_since = None
-        calm = time.monotonic() - self._throttled_at > CALM_SECONDS
-        self.limit = min(WIDEST, self.limit + (1 if calm else 0.25))
+        self._usual_output += (output_tokens - self._usual_output) / min(self.successes, 20)
+        is_calm = time.monotonic() - self._narrowed_at > CALM_SECONDS
+        self.limit = min(WIDEST, self.limit + (1 if is_calm else 0.25))
 
-    def failed(self) -> None:
+    def failed(self, grace: float = 0) -> None:
+        """Turns away those who have waited out their patience, and at least `grace` seconds."""
         if self._failing_since is None:
             self._failing_since = time.monotonic()
+        for claim in list(self._waiting):
+            if self.outage >= max(claim.patience, grace):
+                self._waiting.pop(claim).set_result(None)
 
-    def throttled(self, seconds: float) -> None:
-        """Called before `leave`. The other requests in flight are what the API will bear."""
-        self._throttled_at = time.monotonic()
+    def turn_all_away(self) -> None:
+        while self._waiting:
+            self._waiting.pop(next(iter(self._waiting))).set_result(None)
+
+    def hold(self, seconds: float) -> None:
+        """Lets no request start for that long."""
+        self._closed_until = max(self._closed_until, time.monotonic() + seconds)
+
+    def narrow(self, seconds: float) -> None:
+        """Called before `leave`. The other requests in flight are what the API will bear.
+
+        If there is none, not even one is, and all wait for that many seconds.
+        """
+        self._narrowed_at = time.monotonic()
         self.limit = max(1, min(self.limit, self._in_flight - 1))
         logger.debug("throttled: now up to %d requests at once", self.limit)
-        if self._in_flight == 1 and not self._closed:
-            self._closed = True
-            asyncio.get_running_loop().call_later(seconds, self._open)
-
-    def _open(self) -> None:
-        self._closed = False
-        self._admit()
+        if self._in_flight == 1:
+            self.hold(seconds)
 
     def _admit(self) -> None:
-        while self._waiting and not self._closed and self._in_flight + 1 <= self.limit:
-            turn = self._waiting.popleft()
-            if not turn.done():
-                self._in_flight += 1
-                turn.set_result(None)
+        if self._timer:
+            self._timer.cancel()
+        while self._waiting and self._in_flight + 1 <= self.limit:
+            now = time.monotonic()
+            claim = min(self._waiting, key=lambda claim: claim.order(now))
+            amounts = Amounts(1, claim.input_tokens, self._usual_output)
+            wait = max(self._closed_until - now, self.buckets.wait(amounts))
+            if wait > 0:
+                self._timer = asyncio.get_running_loop().call_later(wait, self._admit)
+                return
+            self._in_flight += 1
+            self._waiting.pop(claim).set_result(self.buckets.draw(amounts))
