@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from pytest_plugineval import UsageError
 from pytest_plugineval.graders.voting import read_vote
 from pytest_plugineval.llm import models
-from pytest_plugineval.llm.messages_api import _Reply, connect
+from pytest_plugineval.llm.connection import connect
 from pytest_plugineval.llm.prices import price
+from pytest_plugineval.llm.stream import StreamedReply
 from pytest_plugineval.results.document import GraderResult
 from pytest_plugineval.results.scoring import meets, run_score
 from tests.harness import JUDGED
@@ -78,7 +79,7 @@ def test_every_alias_has_a_price():
 
 
 def test_a_stream_keeps_thinking_whole_and_drops_a_call_that_was_cut_off():
-    reply = _Reply()
+    reply = StreamedReply(max_tokens=100)
     reply.take({"type": "message_start", "message": {"usage": {"input_tokens": 5}}})
     blocks = [{"type": "thinking", "thinking": ""}, {"type": "tool_use", "input": {}}]
     deltas = [
