@@ -1,6 +1,7 @@
 """Write a starter suite from the plugin's own skills.
 
-One case for each skill, and one in which no skill may fire. Calls no model and never overwrites.
+One case for each skill, one in which no skill may fire, and a triggers.yaml. At a marketplace's
+root, it does so for every plugin. Calls no model and never overwrites.
 Replace each prompt with a request as a real user would make it.
 """
 
@@ -14,9 +15,17 @@ from ..errors import UsageError
 
 if TYPE_CHECKING:
     from ..subject.components import Skill
+    from ..subject.plugin import Plugin
 
 UNRELATED = "unrelated-request"
 
+_RESERVED = ("results", "mocks", "node_modules")
+_TRIGGERS = """\
+# Under each skill, requests that it should take. Write five to ten in real users' words.
+{}# Requests that no skill of yours should take. Near misses tell you the most.
+none:
+  - What is 17 times 23?
+"""
 _PROMPT = """---
 # Replace the text below with a request in a real user's words, with any material that it needs.
 allowed_tools: [Read, Glob, Grep, Skill]
@@ -44,47 +53,110 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ..layout import is_plugin, nearest_plugin
+    from ..layout import holds_skills, is_plugin, nearest_plugin
     from ..settings import Settings
-    from ..subject.loading import load_plugin
     from ..suite.discovery import find_target
-    from ..text import printable
+    from ..suite.subjects import subjects_of
 
     name = args.name
     here = Path.cwd()
-    if name and is_plugin(Path(name)):
+    if name and Path(name).is_dir() and holds_skills(Path(name)):
         here = Path(name).resolve()
         name = None
-    root = nearest_plugin(here, Path("/"))
-    if not root:
-        raise UsageError(f"{here} is not in a plugin; run this beside .claude-plugin or SKILL.md")
-    plugin = load_plugin(root)
-    if plugin.problem:
-        raise UsageError(plugin.problem)
-    if name and (not re.fullmatch(r"\w[\w.-]*", name) or name in ("results", "mocks")):
+    if name and (not re.fullmatch(r"\w[\w.-]*", name) or name in _RESERVED):
         raise UsageError(f"a case cannot be named {name!r}; use letters, digits and -")
-    cases = {} if args.bare else {_folder(skill): _skill_case(skill) for skill in plugin.skills}
-    if name or not cases:
-        name = name or "first-case"
-        cases = {name: cases.get(name) or _case("Say what you can help me with.", "answers this")}
-    else:
-        cases[UNRELATED] = _unrelated_case()
-    evals = find_target(str(root), Settings(dir=args.eval_dir)).evals
-    for folder, files in cases.items():
-        exists = (evals / folder).exists()
-        print(printable(f"{'kept ' if exists else 'wrote'} {evals / folder}"))
-        if exists:
-            continue
-        for file, text in files.items():
-            (evals / folder / file).parent.mkdir(parents=True, exist_ok=True)
-            (evals / folder / file).write_text(text, encoding="utf-8")
+    top = here if holds_skills(here) else nearest_plugin(here, Path("/")) or here
+    plugins = _plugins_at(top) or (subjects_of(top) if holds_skills(top) else [])
+    if not plugins:
+        places = ".claude-plugin, SKILL.md, skills/ or .claude/skills"
+        raise UsageError(f"{here} is not in a plugin; run this beside {places}")
+    for plugin in plugins:
+        if plugin.problem:
+            raise UsageError(plugin.problem)
+    if (name or args.bare) and not (len(plugins) == 1 and is_plugin(plugins[0].root)):
+        raise UsageError("one case needs one plugin; run this in a plugin's or a skill's folder")
+
+    # A case finds only a plugin that it lies in, so skills that have none get triggers alone.
+    by_home: dict[Path, list[Plugin]] = {}
+    for plugin in plugins:
+        by_home.setdefault(plugin.root if is_plugin(plugin.root) else top, []).append(plugin)
+    for home, housed in by_home.items():
+        evals = find_target(str(home), Settings(dir=args.eval_dir)).evals
+        if is_plugin(home):
+            for folder, files in _cases(housed[0], name, is_bare=args.bare).items():
+                _write(evals / folder, {evals / folder / file: files[file] for file in files})
+        triggers = None if name or args.bare else _triggers(housed)
+        if triggers:
+            _write(evals / "triggers.yaml", {evals / "triggers.yaml": triggers})
     print("Edit the prompts and graders, then try `plugineval check` and `plugineval run`.")
     return 0
 
 
+def _plugins_at(top: Path) -> "list[Plugin]":
+    """A skill's folder stands for that skill alone, even within a plugin."""
+    from ..layout import is_plugin
+    from ..subject.loading import load_plugin
+
+    return [load_plugin(top)] if is_plugin(top) else []
+
+
+def _write(path: Path, files: dict[Path, str]) -> None:
+    """Writes a file, or the files of a folder, unless it is there already."""
+    from ..files import write_text
+    from ..text import printable
+
+    exists = path.exists()
+    print(printable(f"{'kept ' if exists else 'wrote'} {path}"))
+    if exists:
+        return
+    for file, text in files.items():
+        write_text(file, text)
+
+
+def _cases(plugin: "Plugin", name: str | None, *, is_bare: bool) -> dict[str, dict[str, str]]:
+    """By folder, each case's files."""
+    cases = {} if is_bare else {_folder(skill): _skill_case(skill) for skill in plugin.skills}
+    if name or not cases:
+        name = name or "first-case"
+        return {name: cases.get(name) or _case("Say what you can help me with.", "answers this")}
+    return cases | {UNRELATED: _unrelated_case()}
+
+
+def _triggers(plugins: "list[Plugin]") -> str | None:
+    """None if the model can choose no skill."""
+    skills = {
+        skill.id: skill
+        for plugin in plugins
+        for skill in plugin.skills
+        if skill.model_may_invoke and skill.summary
+    }
+    names = [skill_id.rpartition(":")[2] for skill_id in skills]
+    sections = []
+    requests = set()
+    for skill, name in zip(skills.values(), names, strict=True):
+        key = name if names.count(name) == 1 and name.lower() != "none" else skill.id
+        request = _request(skill)
+        if request in requests:
+            request += f" Use {skill.id}."
+        requests.add(request)
+        written = key if re.fullmatch(r"\w[\w:-]*\w", key) else _quoted(key)
+        sections.append(f"{written}:\n  - {_quoted(request)}\n")
+    return _TRIGGERS.format("".join(sections)) if sections else None
+
+
+def _quoted(text: str) -> str:
+    from ..text import printable
+
+    return json.dumps(printable(text), ensure_ascii=False)
+
+
+def _request(skill: "Skill") -> str:
+    return f"I need help with this: {skill.summary.rstrip('.')}."
+
+
 def _folder(skill: "Skill") -> str:
-    name = re.sub(r"[^\w.-]+", "-", skill.id.partition(":")[2])
-    return f"{name}-skill" if name in ("results", "mocks", "node_modules", UNRELATED) else name
+    name = re.sub(r"[^\w.-]+", "-", skill.id.partition(":")[2] or skill.id)
+    return f"{name}-skill" if name in (*_RESERVED, UNRELATED) else name
 
 
 def _case(prompt: str, passes: str) -> dict[str, str]:
@@ -92,14 +164,15 @@ def _case(prompt: str, passes: str) -> dict[str, str]:
 
 
 def _skill_case(skill: "Skill") -> dict[str, str]:
+    from ..graders.tools import skill_pattern
+
     purpose = (skill.summary or skill.id).rstrip(".")
     passes = f"does this job, or asks for just what it needs to do it: {purpose}"
     if skill.is_command or not skill.model_may_invoke or not skill.summary:
         return _case(f"/{skill.id}", passes)
-    names = "|".join(re.sub(r"([^\w:-])", r"\\\1", alias) for alias in dict.fromkeys(skill.aliases))
-    pattern = json.dumps(f'"skill":"/?({names})"', ensure_ascii=False)
+    pattern = json.dumps(skill_pattern([skill]), ensure_ascii=False)
     fired = f"---\ntype: tool_used\ntool: Skill\ninput_match: {pattern}\n---\n"
-    return _case(f"I need help with this: {purpose}.", passes) | {"graders/skill-fired.md": fired}
+    return _case(_request(skill), passes) | {"graders/skill-fired.md": fired}
 
 
 def _unrelated_case() -> dict[str, str]:

@@ -13,7 +13,7 @@ import pytest
 from ..errors import UsageError
 from ..files import real
 from ..layout import is_case
-from ..suite.case import BrokenCase, Case
+from ..suite.case import BrokenCase, Case, Location
 from ..suite.discovery import find_target
 from ..suite.planned import PlannedCase
 from ..suite.suite import Suite, as_written
@@ -60,14 +60,14 @@ def specs_by_file(
 ) -> dict[str, list[ItemSpec]]:
     """The items to make, by the part of their node id that comes before `::`."""
     files: dict[Path, list[ItemSpec]] = defaultdict(list)
-    node_ids = {real(folder): names for folder, names in selection.node_ids.items()}
+    node_ids = {real(path): names for path, names in selection.node_ids.items()}
     unmatched = {name for names in node_ids.values() for name in names}
     for planned in suite.cases:
         case = as_written(planned)
         if selection.names and not _is_named(case, selection.names):
             continue
         specs = _specs(planned, suite.key(planned))
-        wanted = node_ids.get(real(case.location.folder)) if node_ids else None
+        wanted = _ids_at(case.location, node_ids) if node_ids else None
         if wanted:
             matches = {spec: _naming(spec, wanted) for spec in specs}
             specs = [spec for spec, names in matches.items() if names]
@@ -77,6 +77,10 @@ def specs_by_file(
         raise UsageError(f"no eval item is named {min(unmatched)}; see them with --collect-only")
     root = real(config.rootpath)
     return {printable(os.path.relpath(file, root)): specs for file, specs in files.items() if specs}
+
+
+def _ids_at(location: Location, node_ids: dict[Path, set[str]]) -> set[str] | None:
+    return node_ids.get(real(location.file)) or node_ids.get(real(location.folder))
 
 
 def _specs(planned: PlannedCase | BrokenCase, key: str) -> list[ItemSpec]:
@@ -114,15 +118,14 @@ def register_marks(config: pytest.Config, suite: Suite, users: list[str]) -> dic
 
 
 class CaseCollector(pytest.File):
-    """The items of one case's file. `tags` has the mark of each tag."""
+    """The items of one file's cases. `tags` has the mark of each tag."""
 
     def __init__(self, *, specs: list[ItemSpec], tags: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._specs = specs
+        self._tags = tags
         self._case = as_written(specs[0].case)
         self.add_marker(MARK)
-        for tag in self._case.tags:
-            self.add_marker(tags[tag])
         if self.config.pluginmanager.hasplugin("timeout"):
             # An item also waits for the runs ahead of it; its own limit is `timeout_seconds`.
             self.add_marker(pytest.mark.timeout(0))
@@ -134,11 +137,12 @@ class CaseCollector(pytest.File):
         for spec in self._specs:
             item_type = RunItem if spec.plan else BrokenItem
             nodeid = f"{self.nodeid}::{spec.name}"
-            items.append(
-                item_type.from_parent(
-                    self, name=spec.name, nodeid=nodeid, path=self.path, spec=spec, hooks=hooks
-                )
+            item = item_type.from_parent(
+                self, name=spec.name, nodeid=nodeid, path=self.path, spec=spec, hooks=hooks
             )
+            for tag in as_written(spec.case).tags:
+                item.add_marker(self._tags[tag])
+            items.append(item)
         _fail_whole_cases(self.config, items)
         return items
 

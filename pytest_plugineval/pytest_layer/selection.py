@@ -11,15 +11,19 @@ from ..files import inside
 from ..layout import (
     CASE_FILES,
     DEFAULT_EVAL_DIR,
+    TRIGGERS_FILES,
     enclosing_case,
     eval_folder,
+    holds_skills,
     is_case,
     is_plugin,
     owning_plugin,
     plugins_below,
 )
+from ..skill_files import kind_of
 
 KEYWORD_DEPTH = 3
+SKILL_DISTANCE = 4  # folders, as from testing/NAME/evals/ to a repository's top
 
 
 class Selection(NamedTuple):
@@ -27,7 +31,7 @@ class Selection(NamedTuple):
 
     targets: list[str]
     node_ids: dict[Path, set[str]]
-    """By a case's folder, the only items or cases to collect there."""
+    """By a case's folder or by a file of many cases, the only items or cases to collect there."""
     test_args: list[str]
     """What is left for pytest's own collection."""
     names: frozenset[str] = frozenset()
@@ -62,6 +66,13 @@ def _from_arguments(config: pytest.Config, named: list[str]) -> Selection:
         file, _, node_id = argument.partition("::")
         path = Path(os.path.abspath(config.invocation_params.dir / file))
         evals = _eval_folder(path, config) if path.exists() else None
+        if _is_skill_file(path, config):
+            selection.targets.append(str(path))
+            if node_id:
+                selection.node_ids.setdefault(path, set()).add(node_id)
+            else:
+                whole_folders.add(path)
+            continue
         if not evals:
             selection.test_args.append(argument)
             continue
@@ -157,13 +168,22 @@ def _eval_folder(path: Path, config: pytest.Config) -> Path | None:
     options = config.known_args_namespace
     if evals and any(getattr(options, sign, None) or config.getini(sign) for sign in signs):
         return evals
-    return None
+    has_triggers = evals and any((evals / name).is_file() for name in TRIGGERS_FILES)
+    return evals if evals and has_triggers and holds_skills(evals.parent) else None
 
 
 def _is_private(path: Path, config: pytest.Config) -> bool:
     """Whether a path lies in a case, in mocks or in results."""
     evals = _eval_folder(path, config)
     return bool(evals and (_is_output(path, evals) or enclosing_case(path, evals)))
+
+
+def _is_skill_file(path: Path, config: pytest.Config) -> bool:
+    """Other tools have files of these names too, so one counts only near a skill."""
+    if not (path.is_file() and kind_of(path)) or _is_private(path, config):
+        return False
+    is_near_skill = any(map(holds_skills, path.parents[:SKILL_DISTANCE]))
+    return is_near_skill or bool(_eval_folder(path, config))
 
 
 def _is_output(path: Path, evals: Path) -> bool:

@@ -9,6 +9,7 @@ from ..files import inside, real
 from ..layout import (
     CASE_FILES,
     DEFAULT_EVAL_DIR,
+    EVALS_FILE,
     NEVER_ENTERED,
     enclosing_case,
     is_case,
@@ -17,8 +18,10 @@ from ..layout import (
     usable_eval_dir,
 )
 from ..settings import Settings
+from ..skill_files import evals_above, kind_of
 from ..subject.installed import find_installed
 from .case import BrokenCase, Location
+from .skill_discovery import SkillFile, skill_file_at, skill_files_under
 
 MAX_DEPTH = 16
 
@@ -32,9 +35,14 @@ class SuiteTarget:
     root: Path
     evals: Path  # the root's own eval folder
     is_fixed: bool  # the folder was named or configured, so no other one counts
-    only: Path | None = None  # a part of the eval folder
+    only: Path | None = None  # a part of the eval folder, or one file that holds many cases
     is_installed: bool = False
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def names_a_file(self) -> bool:
+        """Whether the user named one file of a skill author's, which is then always collected."""
+        return bool(self.only and self.only.is_file())
 
     @property
     def results(self) -> Path:
@@ -58,7 +66,10 @@ def find_target(named: str, settings: Settings) -> SuiteTarget:
         target.is_installed = True
         return target
     if path.is_file() and path.name not in CASE_FILES:
-        raise UsageError(f"{named} is not a case; name a folder, a prompt.md or a case.yaml")
+        if not kind_of(path):
+            kinds = "a folder, a prompt.md, a case.yaml, an evals.json or a file of triggers"
+            raise UsageError(f"{named} is not a case; name {kinds}")
+        return _one_file(path, chosen)
     folder = path.parent if path.is_file() else path
     owner = owning_plugin(folder, chosen) or owning_plugin(real(folder), chosen)
     if owner:
@@ -74,9 +85,22 @@ def find_target(named: str, settings: Settings) -> SuiteTarget:
     if path.is_file() or is_case(folder) or evals == folder:
         above = next(filter(_has_manifest, folder.parents), None) if not evals else None
         return SuiteTarget(above or (evals or folder).parent, evals or folder, True, folder)
-    if settings.plugin and not chosen and not discover(whole):
+    if settings.plugin and not chosen and not (discover(whole) or discover_skill_files(whole)):
         return SuiteTarget(folder, folder, True)
+    near = evals_above(folder)
+    if near and (folder / EVALS_FILE).is_file() and not discover(whole):  # as in evals/NAME/
+        return SuiteTarget(near.parent, near, True, folder)
     return whole
+
+
+def _one_file(path: Path, chosen: str | None) -> SuiteTarget:
+    """Of an evals.json, a trigger set or a triggers.yaml that is named itself."""
+    path = real(path.parent) / path.name
+    owner = owning_plugin(path, chosen)
+    evals = owner[1] if owner else evals_above(path.parent)
+    if not evals:
+        return SuiteTarget(path.parent, path.parent / DEFAULT_EVAL_DIR, True, path)
+    return SuiteTarget(owner[0] if owner else evals.parent, evals, True, path)
 
 
 def _has_manifest(folder: Path) -> bool:
@@ -134,6 +158,8 @@ def discover(target: SuiteTarget) -> list[Location | BrokenCase]:
         location = Location(target.root, evals, folder / CASE_FILES[0])
         found[str(folder)] = BrokenCase(folder.name, location, [], [FileError(folder, 1, problem)])
 
+    if target.names_a_file:
+        return []
     if target.only:
         visit(target.only, target.evals, 0)
     elif target.is_fixed:
@@ -141,3 +167,15 @@ def discover(target: SuiteTarget) -> list[Location | BrokenCase]:
     else:
         visit(target.root, None, 0)
     return [found[path] for path in sorted(found)]
+
+
+def discover_skill_files(target: SuiteTarget) -> list[SkillFile]:
+    """The target's evals.json files, trigger sets and triggers.yaml files."""
+    start = target.only or (target.evals if target.is_fixed else target.root)
+    evals = target.evals if inside(start, target.evals) else None
+    if target.names_a_file:
+        file = skill_file_at(start, target.root, evals)
+        return [file] if file else []
+    if evals and start != evals and is_case(start):
+        return []
+    return skill_files_under(start, target.root, evals)

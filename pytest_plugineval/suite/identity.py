@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import FileError
 from ..files import read_json
 from ..layout import is_plugin, manifest_path
-from ..parsing.markdown import read_loose_markdown
+from ..parsing.partfile import read_part
 from ..subject.components import text
 from .case import Case, Location
 
@@ -36,6 +36,6 @@ def _owner(evals: Path) -> tuple[Path, str]:
     try:
         if manifest:
             return root, str(read_json(manifest)["name"])
-        return root, text(read_loose_markdown(root / "SKILL.md")[0], "name")
+        return root, text(read_part(root / "SKILL.md").front, "name")
     except (FileError, KeyError, TypeError):
         return root, ""

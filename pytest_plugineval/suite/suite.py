@@ -4,9 +4,8 @@ import contextlib
 import hashlib
 import logging
 import os
-import tempfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,19 +16,27 @@ from ..files import inside, real
 from ..graders.base import Grader
 from ..graders.registry import grader_types
 from ..layout import private_folders_of
+from ..processes.scratch import scratch_folder
+from ..runs.skill_list import listing_notes
 from ..settings import Settings
 from ..subject.earlier import earlier_version
 from ..subject.plugin import Plugin
-from ..text import one_line
+from ..text import one_line, plural
 from .arms import Planner
 from .case import BrokenCase, Case, Location
-from .discovery import SuiteTarget, discover, find_target
+from .changed import changed_since, unchanged_cases
+from .discovery import SuiteTarget, discover, discover_skill_files, find_target
 from .filters import CaseFilter
 from .formats.native import NativeReader
+from .formats.skill_reader import SkillFileReader
 from .identity import Identities
 from .planned import PlannedCase
+from .skill_discovery import SkillFile
+from .subjects import Subjects
 
 logger = logging.getLogger(__name__)
+
+_SKILLS_EVAL_DIRS = ("evals", "tests/evals")
 
 
 class Suite:
@@ -49,12 +56,14 @@ class Suite:
         self._scratch = contextlib.ExitStack()
         self._locations: set[Location] = set()
         self._files: set[Path] = set()
-        self._reader = NativeReader(
-            grader_types(graders),
-            CaseFilter(settings.case, settings.tag),
-            skip_scaffolds=settings.no_scaffold,
-        )
+        self._skill_files: list[SkillFile] = []
         self._planner = Planner(settings, self._earlier)
+        wanted = CaseFilter(settings.case, settings.tag)
+        subjects = Subjects(self._planner.load_plugin, self._planner.named)
+        self._reader = NativeReader(
+            grader_types(graders), wanted, skip_scaffolds=settings.no_scaffold
+        )
+        self._skill_reader = SkillFileReader(wanted, subjects, self._planner.neighbours)
         for target in self.targets:
             self._load(target)
         logger.debug("loaded %d cases from %s", len(self.cases), self.root)
@@ -62,6 +71,8 @@ class Suite:
         self.warnings = self._warnings()
         self.digest = self._digest()
         self.unsharded = list(self.cases)
+        if changed_since(settings):
+            self._leave_out_unchanged()
         self.is_shard = bool(settings.shard and self.cases)  # its own part may be empty
         if settings.shard:
             index, count = settings.shard
@@ -87,7 +98,18 @@ class Suite:
         if self.settings.case or self.settings.tag:
             return "no case fits --eval-case and --eval-tag; check them against `plugineval check`"
         folders = ", ".join(str(target.only or target.evals) for target in self.targets)
-        return f"no prompt.md or case.yaml under {folders}; `plugineval init` writes a first suite"
+        files = "prompt.md or case.yaml, evals.json or triggers.yaml"
+        return f"no {files} under {folders}; `plugineval init` writes a first suite"
+
+    @property
+    def passed_over(self) -> str | None:
+        """Names the files that are there and were not collected, since nobody pays unasked."""
+        files = dict.fromkeys(each.location.file for each in self._skill_files)
+        names = [os.path.relpath(file, self.root) for file in files if file not in self._files]
+        if not names:
+            return None
+        listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+        return f"not collected beside native cases: {listed}; add --eval-all-formats to run them"
 
     def folder_of(self, case: Case | BrokenCase) -> str:
         """A case's folder, relative to the suite's root."""
@@ -101,14 +123,23 @@ class Suite:
 
     @cached_property
     def hidden(self) -> list[Path]:
-        """The folders that no agent may read: cases, and whatever holds earlier answers."""
+        """What no agent may read: cases, and whatever holds earlier answers."""
         arms = [arm for planned in self.loaded for arm in planned.arms.values()]
-        roots = {plugin.root for arm in arms for plugin in arm.plugins}
+        plugins = {plugin for arm in arms for plugin in arm.plugins}
+        roots = {plugin.root for plugin in plugins}
         eval_dirs = {target.evals.relative_to(target.root) for target in self.targets}
         folders = {target.evals for target in self.targets}
         folders |= {location.evals for location in self._locations}
         folders |= {each.folder for each in self._locations if each.folder.is_symlink()}
+        skills = {
+            skill.path.parent
+            for plugin in plugins
+            for skill in plugin.skills
+            if not skill.is_command
+        }
+        folders |= {skill / name for skill in skills for name in _SKILLS_EVAL_DIRS}
         hidden = {real(folder) for folder in folders if folder.is_dir()} - roots
+        hidden |= {real(file.private) for file in self._skill_files} - roots
         for root in roots:
             own = {folder for folder in hidden if inside(folder, root)}
             hidden.update(private_folders_of(root, eval_dirs | own))
@@ -119,11 +150,18 @@ class Suite:
         self._scratch.close()
 
     def _load(self, target: SuiteTarget) -> None:
-        for found in discover(target):
+        native = discover(target)
+        for found in native:
             if isinstance(found, BrokenCase):
                 self.cases.append(found)
             elif not self._has_read(found):
                 self._add(self._reader.read(found), found, target)
+        takes_all = not native or self.settings.all_formats
+        for file in discover_skill_files(target):
+            self._skill_files.append(file)
+            if (takes_all or file.kind == "triggers") and file.location.file not in self._files:
+                self._files.add(file.location.file)
+                self._add(self._skill_reader.read(file), file.location, target)
 
     def _add(
         self, cases: Iterable[Case | BrokenCase], location: Location, target: SuiteTarget
@@ -162,13 +200,33 @@ class Suite:
         return BrokenCase(case.name, case.location, case.tags, errors, case.dataset)
 
     def _warnings(self) -> list[str]:
-        uses = Counter(as_written(case).name for case in self.cases)
+        uses = Counter((tuple(each.candidate.under_test), each.case.name) for each in self.loaded)
+        candidates = [
+            planned.arms[contrast.candidate]
+            for planned in self.loaded
+            for contrast in planned.contrasts
+        ]
+        listings = dict.fromkeys((tuple(arm.plugins), arm.model) for arm in candidates)
+        notes = (note for plugins, model in listings for note in listing_notes(plugins, model))
         return [
+            *filter(None, [self.passed_over]),
             *(warning for target in self.targets for warning in target.warnings),
             *self._reader.warnings,
+            *dict.fromkeys(self._skill_reader.warnings),
+            *dict.fromkeys(notes),
+            *self._without_plugin(),
             *(warning for plugin in self.plugins for warning in plugin.warnings),
-            *(f"{n} cases are named {name}; all run" for name, n in uses.items() if n > 1),
+            *(f"{n} cases are named {name}; all run" for (_, name), n in uses.items() if n > 1),
         ]
+
+    def _without_plugin(self) -> Iterator[str]:
+        """Cases that test no plugin score the bare model, which is seldom what was meant."""
+        alone = [planned.case for planned in self.loaded if not planned.candidate.under_test]
+        for root, count in Counter(case.location.root for case in alone).items():
+            problem = (
+                f"no plugin was found for {plural(count, 'case')} in {root}, so none is loaded"
+            )
+            yield f"{problem}; name it with --eval-plugin PATH"
 
     def _digest(self) -> str:
         """Of the whole suite, so that shards of different suites are not merged."""
@@ -178,9 +236,18 @@ class Suite:
         outline += sorted(self.settings.allow_tools)
         return hashlib.sha256("\n".join(outline).encode("utf-8", "replace")).hexdigest()[:16]
 
-    def _earlier(self, root: Path) -> Path:
-        scratch = self._scratch.enter_context(tempfile.TemporaryDirectory(prefix="plugineval-"))
-        return earlier_version(self.settings.against or "", root, real(scratch))
+    @cached_property
+    def _scratch_folder(self) -> Path:
+        return self._scratch.enter_context(scratch_folder())
+
+    def _earlier(self, root: Path) -> Path | None:
+        return earlier_version(self.settings.against or "", root, self._scratch_folder)
+
+    def _leave_out_unchanged(self) -> None:
+        same = unchanged_cases(self.loaded, self.settings, self._scratch_folder, self.hidden)
+        self.unchanged = [planned.case.name for planned in same]
+        left_out = set(map(id, same))
+        self.cases = [case for case in self.cases if id(case) not in left_out]
 
 
 def as_written(case: PlannedCase | BrokenCase) -> Case | BrokenCase:

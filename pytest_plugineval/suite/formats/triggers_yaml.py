@@ -9,7 +9,7 @@ from ...errors import FileError
 from ...files import read_text
 from ...parsing.validation import unknown
 from ...parsing.yamlfile import SourceLine, read_yaml
-from ...subject.listing import OWN_SKILLS
+from ...runs.skill_list import OWN_SKILLS
 from ...subject.plugin import Plugin
 from ..case import BrokenCase, Case, Location
 from ..subjects import Subjects, answers_to
