@@ -1,7 +1,7 @@
 """Run a suite. Takes the flags of `claude plugin eval`.
 
 Exit codes: 0 every case passed; 1 a case failed or did not load, a run was lost, a gate
-failed, or an option is wrong; 2 stopped by the cost ceiling or a rejected key; 130 and 143
+failed, or an option is wrong; 2 stopped by the cost ceiling or a refused account; 130 and 143
 stopped by SIGINT and SIGTERM.
 
   plugineval run . --allow-tools Write Edit "Bash(npm test *)" --threshold 0.8

@@ -3,7 +3,7 @@
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from ..llm.client import Backend
+from ..llm.backend import Backend
 from ..runs.task import Task
 from ..text import Json
 from ..transcript import Transcript

@@ -15,7 +15,7 @@ _PARTIAL_REASONS: dict[str, str] = {
         "The cost ceiling was reached before all runs were made and judged; "
         "raise --eval-max-cost-usd, and add --eval-reuse to keep what finished."
     ),
-    "auth_failed": "The API rejected the credentials, so the suite stopped; check the key.",
+    "auth_failed": "The API refused the account, so the suite stopped; the run's error says why.",
     "interrupted": "The suite was stopped early; add --eval-reuse to go on from where it ended.",
     "missing_shard": "A shard is missing, so its cases are absent; run it and merge again.",
 }

@@ -35,7 +35,6 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
     transcript = attempt.transcript
     started = time.monotonic()
     assignment = _assignment(attempt)
-    has_stalled = False
     probe = Probe(task.prompt, attempt.arm.plugins, transcript) if task.ends_at_choice else None
     if probe:
         transcript.on_reply = probe.hear
@@ -52,7 +51,6 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
         if probe:  # it is no miss, since nobody knows what would have been chosen
             raise ApiError(f"the probe had no answer within {task.timeout_seconds} s") from None
         transcript.error = f"the run timed out after {task.timeout_seconds} s"
-        has_stalled = transcript.seconds_unanswered > task.timeout_seconds / 2
     except MockAbort as abort:
         transcript.aborted = abort.details
     await attempt.workspace.close()
@@ -89,7 +87,7 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
         warnings=transcript.warnings,
         mock_recordings=mocks.recordings if is_worth_adopting else {},
     )
-    return run, not has_stalled
+    return run, True
 
 
 async def _converse(engine: Engine, assignment: Assignment, transcript: Transcript) -> None:

@@ -6,7 +6,7 @@ import logging
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
 
-from ..errors import FileError, FileErrors, Rejected, RunLost, RunSkipped, SetupError
+from ..errors import FileError, FileErrors, RunLost, RunSkipped, SetupError
 from ..graders.grading import Grading
 from ..runs.agent_run import AgentRun
 from ..text import scrub
@@ -23,7 +23,6 @@ async def carry_out(
     obtain: Callable[[Attempt], Awaitable[AgentRun]],
     grading: Grading,
     when_paid: Callable[[], None],
-    reports_rejection: bool = True,
 ) -> RunOutcome:
     """Obtains a run, grades it and cleans up. Even a cancelled or crashed run has an outcome."""
     run = None
@@ -41,8 +40,6 @@ async def carry_out(
         return skipped_outcome(attempt, run, reason)
     except RunLost as error:
         logger.debug("%s: lost: %s", attempt.id, scrub(str(error), attempt.resources.secrets))
-        if isinstance(error, Rejected) and not reports_rejection:
-            return skipped_outcome(attempt, run, error)
         return lost_outcome(attempt, run, error, previews)
     except Exception:  # one run's crash must not hang pytest or lose the others
         bug = SetupError(f"a bug in pytest-plugineval:\n{traceback.format_exc()}")

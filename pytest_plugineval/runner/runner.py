@@ -86,7 +86,6 @@ class Runner:
         self._jobs: dict[RunId, Job[RunOutcome]] = {}
         self._attempts: set[Attempt] = set()
         self._unstored: dict[str, Folders] = {}  # by run id: workspaces that `grade` may need
-        self._first: RunPlan | None = None
         self._submitted = 0
         self._done = 0
 
@@ -222,17 +221,16 @@ class Runner:
 
     async def _run_and_grade(self, plan: RunPlan, when_paid: Callable[[], None]) -> RunOutcome:
         async def obtain(attempt: Attempt) -> AgentRun:
+            if self._resources.client:  # nothing is paid for if a judge proves not to exist
+                attempt.client.judges = plan.grading.judge_models(self._settings)
             if plan.grading.needs_sandbox:  # found out before the run is paid for
                 await self._resources.sandbox.check()
             return await obtain_run(attempt)
 
-        self._first = self._first or plan
         attempt = Attempt(self._resources, plan.task, plan.arm, plan.number)
         self._attempts.add(attempt)
         try:
-            # Of a rejected key, one error says all; the other runs never began.
-            reports_rejection = plan is self._first
-            return await carry_out(attempt, obtain, plan.grading, when_paid, reports_rejection)
+            return await carry_out(attempt, obtain, plan.grading, when_paid)
         finally:
             self._attempts.discard(attempt)
 
