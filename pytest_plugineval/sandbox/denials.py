@@ -33,13 +33,15 @@ _LONGEST_LINE = 1000
 _SANDBOX_OWN = (Path("/proc"), Path("/dev"))
 
 
-def denial(view: View, *, has_failed: bool, stdout: str, stderr: str, given: str) -> str | None:
+def denial(
+    view: View, *, has_failed: bool, output: str, errors: str = "", given: str
+) -> str | None:
     """The line in which a program complains of the sandbox, if there is one.
 
     `given` is its input. What it only repeats from there is the agent's doing.
     """
-    printed = [line for line in _lines(stdout) if has_failed or _CAUGHT.search(line)]
-    for line in (*_lines(stderr), *printed):
+    printed = [line for line in _lines(output) if has_failed or _CAUGHT.search(line)]
+    for line in (*_lines(errors), *printed):
         if _READ_ONLY.search(line) and not _READ_ONLY.search(given):
             return line
         if _COMPLAINT.search(line) or _READ_ONLY.search(line):
@@ -71,9 +73,12 @@ def _is_withheld(view: View, named: str, has_failed: bool, may_write: bool) -> b
     path = real(named)
     if view.mode_of(path) != "hide" or any(inside(path, own) for own in _SANDBOX_OWN):
         return False
-    if view.private_tmp and inside(path, TMP) and not view.covers_in_tmp() & set(path.parents):
-        if not has_failed or TMP in (path, path.parent):  # the host's may have the same name
-            return False
+    is_private = (
+        view.private_tmp and inside(path, TMP) and not view.covers_in_tmp() & {*path.parents}
+    )
+    # What the host has under that name is likely left from the plugin's everyday use.
+    if is_private and (not has_failed or TMP in (path, path.parent)):
+        return False
     if os.path.lexists(path):
         return path != path.parent
     return may_write and path.parent != Path("/") and os.path.isdir(path.parent)

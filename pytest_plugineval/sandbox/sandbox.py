@@ -67,7 +67,9 @@ class Sandbox:
     def for_plugin_code(self) -> "Sandbox":
         """The same, with the host's network and with the Python that starts hooks."""
         path = os.pathsep.join([self._path, str(real(sys.executable).parent)])
-        other = Sandbox("off" if self._mode == "off" else "network", {**self._environ, "PATH": path})
+        other = Sandbox(
+            "off" if self._mode == "off" else "network", {**self._environ, "PATH": path}
+        )
         other._private = self._private
         return other
 
@@ -75,6 +77,11 @@ class Sandbox:
     def variables(self) -> Mapping[str, str]:
         """Those that toolchains need, with a run's HOME."""
         return self._toolchains.variables
+
+    @property
+    def editable_sources(self) -> Sequence[Path]:
+        """Parts of toolchains that lie in the user's projects, and so are not shown to all."""
+        return self._toolchains.editable_sources
 
     def hide_projects(self, paths: Iterable[Path]) -> None:
         """Hides these, and the checkouts around them, even in a system's or toolchain's folder."""

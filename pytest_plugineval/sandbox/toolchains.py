@@ -3,7 +3,8 @@
 import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from ..files import inside, real
@@ -23,6 +24,7 @@ _SETTINGS = ("PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHA
 _INSTALLATION = ("pyvenv.cfg", "conda-meta", "release", "pkg/tool", "Cellar", "include")
 _PROJECT = (".git", ".env", "pyproject.toml", "package.json", "Makefile")
 _BESIDE_BIN = ("lib", "lib64", "libexec", "pyvenv.cfg")
+_NOT_SOURCE = ("test", "tests", "evals", "conftest")
 _DISTRIBUTION = (Path("/usr/bin"), Path("/usr/sbin"))
 
 
@@ -46,6 +48,13 @@ class Toolchains:
             self._add_root("RUSTUP_HOME", Path(environ.get("RUSTUP_HOME") or home / ".rustup"))
         if home / ".local/bin" in entries:  # pip install --user
             self.variables["PYTHONUSERBASE"] = str(home / ".local")
+
+    @cached_property
+    def editable_sources(self) -> list[Path]:
+        """The modules and packages that `pip install -e` left outside these toolchains."""
+        folders = {path if path.name == "lib" else path / "lib" for path in self.paths}
+        sites = [site for folder in folders for site in folder.glob("python*/*-packages")]
+        return sorted({source for site in sites for source in _editable_sources(site)})
 
     def _add_root(self, variable: str, root: Path) -> None:
         if os.path.isdir(root) and self._add(root):
@@ -111,6 +120,20 @@ class Toolchains:
         elif folder.name == "bin":
             self._add_folder(folder)
         self._follow(program)
+
+
+def _editable_sources(site: Path) -> Iterator[Path]:
+    with contextlib.suppress(OSError):
+        for finder in site.glob("__editable__*finder.py"):
+            mapping = re.search(r"(?m)^MAPPING.*", finder.read_text("utf-8", "replace"))
+            for name in re.findall(r"'(/[^']+)'", mapping[0] if mapping else ""):
+                yield from filter(os.path.exists, (Path(name), Path(f"{name}.py")))
+        for listing in site.glob("*.pth"):
+            for name in re.findall(r"(?m)^/.*\S", listing.read_text("utf-8", "replace")):
+                # The folder may be a whole checkout, so only what can be imported is taken.
+                packages = [marker.parent for marker in Path(name).glob("*/__init__.py")]
+                modules = [*packages, *Path(name).glob("*.py")]
+                yield from (module for module in modules if module.stem not in _NOT_SOURCE)
 
 
 def _has(folder: Path, names: tuple[str, ...]) -> bool:

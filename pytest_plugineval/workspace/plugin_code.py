@@ -9,20 +9,21 @@ import contextlib
 import os
 import stat
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from ..errors import SetupError
-from ..files import MIB
+from ..files import MIB, inside, real
 from ..processes.machine import MachineBusy, says_shortage, start_patiently
 from ..processes.run_processes import Finished, Processes
 from ..sandbox.denials import denial, withheld_path
 from ..sandbox.launcher import Launcher
 from ..sandbox.sandbox import Sandbox
 from ..sandbox.view import Policy, View
-from ..text import one_line
+from ..text import compact, one_line
+from ..transcript import Transcript
 from .folders import Folders
 
 OPTION = "--eval-unconfined-hooks"
@@ -49,6 +50,7 @@ class PluginCode:
         self._folders = folders
         self._wants_confinement = wants_confinement and self._sandbox.backend != "none"
         self._confines = False
+        self._has_confined_servers = False
         self._shown: list[Path] = []
         self._launcher: Launcher | None = None
         self._starting = asyncio.Lock()
@@ -114,17 +116,27 @@ class PluginCode:
         """What to start for a stdio server, in the workspace, once `is_confined` has been asked."""
         if not self._confines:
             return list(argv)
-        inside = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(self._folders.work), *argv]
-        words, environment = self._sandbox.confine(inside, self._policy, env, self._new_control())
+        self._has_confined_servers = True
+        command = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(self._folders.work), *argv]
+        words, environment = self._sandbox.confine(command, self._policy, env, self._new_control())
         added = [f"{key}={value}" for key, value in environment.items() if env.get(key) != value]
         return ["/usr/bin/env", *added, *words]
 
-    def check_complaint(self, name: str, said: str, given: str = "") -> None:
-        """Raises SetupError if what a server said, on failing, is the sandbox's doing."""
-        if self._confines:
-            line = denial(self._view, has_failed=True, stdout="", stderr=said, given=given)
-            if line:
-                raise self._stopped(name, line)
+    def check_servers(self, transcript: Transcript, mocked: Container[str]) -> None:
+        """Raises SetupError if the sandbox stopped a real server, at its start or in a call."""
+        if not self._has_confined_servers:
+            return
+        for server in transcript.failed_servers:
+            said = server.get("error", "")
+            line = denial(self._view, has_failed=True, output=said, given="")
+            if line or not said:
+                raise self._stopped(f"the server {server['name']}", line or "it did not start")
+        for call in transcript.tool_calls:
+            if call.name.startswith("mcp__") and call.name not in mocked and call.result:
+                given = compact(call.input)
+                line = denial(self._view, has_failed=call.is_error, output=call.result, given=given)
+                if line:
+                    raise self._stopped(call.name, line)
 
     async def close(self) -> None:
         launcher = self._launcher
@@ -143,9 +155,14 @@ class PluginCode:
     @property
     def _policy(self) -> Policy:
         policy = self._base_policy()
+        sources = [
+            source
+            for source in self._sandbox.editable_sources
+            if not any(inside(real(source), hidden) for hidden in policy.hidden)
+        ]
         return replace(
             policy,
-            readable=[*policy.readable, *self._shown],
+            readable=[*policy.readable, *self._shown, *sources],
             writable=[*policy.writable, self._folder / "exports"],
             private_tmp=self._folder / "tmp",
         )
@@ -192,7 +209,7 @@ class PluginCode:
             return
         has_failed = bool(done.code)
         line = denial(
-            self._view, has_failed=has_failed, stdout=done.stdout, stderr=done.stderr, given=given
+            self._view, has_failed=has_failed, output=done.stdout, errors=done.stderr, given=given
         )
         if line:
             raise self._stopped(name, line)

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,7 @@ _SUBJECTS = dict.fromkeys(TOOL_EVENTS, "tool_name") | {
     "PreCompact": "trigger",
     "PostCompact": "trigger",
 }
+_WITHOUT_MODE = ("SessionStart", "SubagentStart", "SessionEnd")
 _PROMPT_HOOK = """You decide a condition for a hook in a coding agent's harness. Reply with one \
 JSON object and nothing else: {"ok": true} if all is well, or {"ok": false, "reason": "why"}."""
 
@@ -78,11 +80,14 @@ class Hooks:
         self._models = models
         self._log = assignment.workspace.folders.root / "transcript.jsonl"
         self._logged = 0
+        self._prompt_id = str(uuid.uuid4())
         self._workspace.plugin_code.show(self._log)
 
     async def fire(self, event: str, details: Json) -> HookAnswers:
         """Runs the handlers that fit an event, all at once, and gathers what they say."""
         answers = HookAnswers()
+        if event == "UserPromptSubmit":
+            self._prompt_id = str(uuid.uuid4())
         chosen = {
             (hook.plugin, hook.text, hook.args): hook
             for hook in self.active
@@ -95,9 +100,14 @@ class Hooks:
             "session_id": self._session_id,
             "transcript_path": str(self._log),
             "cwd": str(self._directory.current),
-            "permission_mode": "dontAsk",
             "hook_event_name": event,
         } | details
+        if event != "SessionStart":
+            payload["prompt_id"] = self._prompt_id
+        if event not in _WITHOUT_MODE:
+            payload["permission_mode"] = "dontAsk"
+        if event == "SubagentStop":
+            payload["agent_transcript_path"] = str(self._log)
         self.active = [hook for hook in self.active if not (hook.once and hook in chosen.values())]
         tasks = {hook: self._background.start(self._run(hook, payload)) for hook in chosen.values()}
         # In the order of their declaration, so that the same hooks always give the same prompt.
@@ -148,25 +158,35 @@ class Hooks:
 
     async def _command(self, hook: Hook, payload: Json) -> Json:
         is_start = hook.event == "SessionStart"
+        name = f"{hook.event}:{payload.get('source')}"
         if is_start:
-            self._transcript.system("hook_started", hook_event=hook.event)
+            self._transcript.system("hook_started", hook_name=name, hook_event=hook.event)
         done = await self._run_command(hook, payload)
         if is_start:
             stdout = _shortened(done.stdout)
             stderr = _shortened(done.stderr)
             self._transcript.system(
                 "hook_response",
+                hook_name=name,
                 hook_event=hook.event,
                 output=stdout + stderr,
                 stdout=stdout,
                 stderr=stderr,
                 exit_code=done.code,
+                outcome="error" if done.code else "success",
             )
-        return self._answer_of(hook, done)
+        answer = self._answer_of(hook, done)
+        message = _shortened(answer.get("systemMessage"))
+        if message:
+            speaker = ":".join(filter(None, [hook.event, payload.get("tool_name")]))
+            self._transcript.system("informational", content=f"{speaker} says: {message}")
+        return answer
 
     async def _run_command(self, hook: Hook, payload: Json) -> Finished:
         variables = self._assignment.variables(hook.plugin)
-        env = dict(self._workspace.env)
+        env = self._workspace.env | {"CLAUDE_CODE_ENTRYPOINT": "sdk-py"}
+        if "effort" in payload:
+            env["CLAUDE_EFFORT"] = payload["effort"]["level"]
         for name, value in variables.items():
             spelled = re.sub(r"\W", "_", name.replace("user_config.", "CLAUDE_PLUGIN_OPTION_"))
             env[spelled.upper()] = value
@@ -189,7 +209,7 @@ class Hooks:
         if done.timed_out or done.overflowed:
             return self._ignore(hook, done)
         if done.code == BLOCKS:
-            return {"decision": "block", "reason": done.stderr}
+            return {"decision": "block", "reason": f"[{hook.text}]: {done.stderr}"}
         answer = _json_object(done.stdout)
         if answer is not None:
             return answer
