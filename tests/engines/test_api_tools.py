@@ -317,9 +317,9 @@ class Site(http.server.BaseHTTPRequestHandler):
     ("grant", "path", "answer", "seen"),
     [
         ("WebFetch(domain:127.0.0.1)", "/near", "READ", ["/near", "/page"]),
-        ("WebFetch(domain:127.0.0.1)", "/far", "!localhost is not among", ["/far"]),
-        ("WebFetch(domain:localhost)", "/page", "!127.0.0.1 is not among", []),
-        ("WebFetch", "/page", "!127.0.0.1 is a private address", []),
+        ("WebFetch(domain:127.0.0.1)", "/far", "localhost is not among", ["/far"]),
+        ("WebFetch(domain:localhost)", "/page", "127.0.0.1 is not among", []),
+        ("WebFetch", "/page", "127.0.0.1 is a private address", []),
     ],
 )
 def test_web_fetch_keeps_to_granted_domains_at_every_redirect(project, grant, path, answer, seen):
@@ -332,7 +332,8 @@ def test_web_fetch_keeps_to_granted_domains_at_every_redirect(project, grant, pa
         )
         (found,) = answers(project, fetch, allow_tools=grant)
         site.shutdown()
-    assert (found[: len(answer)], site.seen) == (answer, seen)
+    assert found.removeprefix("!Permission to use WebFetch has been denied. ").startswith(answer)
+    assert site.seen == seen
 
 
 def test_web_search_asks_for_the_apis_server_tool(project):

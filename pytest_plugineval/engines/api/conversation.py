@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ...llm.models import request_fields
+from ...llm.models import effort_on, request_fields, traits
 from ...llm.replay import MAIN
 from ...permissions.grants import Rule
 from ...text import Json, scrub
@@ -187,7 +187,7 @@ class Conversation:
         must_end = False
         for call in calls:
             context = self.tool_context(call["id"])
-            answer = await dispatch(call, self.tools, context, self.state.hooks, self.role.identity)
+            answer = await dispatch(call, self.tools, context, self.state.hooks, self._for_hooks)
             self._unsent.append(answer.block)
             self._trace(call, answer)
             if answer.skill_body:
@@ -206,14 +206,26 @@ class Conversation:
                 tool_use_id=call["id"],
                 message=answer.block["content"],
             )
-        transcript.user(answer.block, self.role.parent_call)
+        transcript.user(answer.block, self.role.parent_call, **answer.traced)
+
+    @property
+    def _for_hooks(self) -> Json:
+        """What hooks are told about this agent."""
+        window = {"context_window_size": traits(self.model).window}
+        about = self.role.identity | {"model": self.model, "context_window": window}
+        level = effort_on(self.model, self.effort)
+        return about | {"effort": {"level": level}} if level else about
 
     async def _objection(self, *, objected_before: bool) -> str:
         """Why a Stop hook wants the agent to go on; empty if none does."""
-        identity = self.role.identity
-        details = {"stop_hook_active": objected_before, "last_assistant_message": self.last_text}
-        event = "SubagentStop" if identity else "Stop"
-        answers = await self.state.hooks.fire(event, identity | details)
+        details = {
+            "stop_hook_active": objected_before,
+            "last_assistant_message": self.last_text,
+            "background_tasks": [],
+            "session_crons": [],
+        }
+        event = "SubagentStop" if self.role.identity else "Stop"
+        answers = await self.state.hooks.fire(event, self._for_hooks | details)
         if answers.ends:
             raise RunEnded
         return answers.block or "\n".join(answers.context)

@@ -1,6 +1,7 @@
 """One tool call: checks, hooks before, the tool, hooks after."""
 
 import errno
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -24,13 +25,15 @@ class CallAnswer:
     context: list[str]
     """What the tool and its hooks have to say besides."""
     is_denied: bool
+    traced: Json
+    """Further fields of the result's line in the trace."""
     ends_run: bool
 
 
 async def dispatch(
     call: Json, tools: Mapping[str, Tool], context: ToolContext, hooks: Hooks, identity: Json
 ) -> CallAnswer:
-    """Answers a `tool_use` block. `identity` is what hooks are told about a subagent."""
+    """Answers a `tool_use` block. `identity` is what hooks are told about the caller."""
     hooked = _HookedCall(canonical(call["name"]), context, hooks, identity)
     block = {"tool_use_id": call["id"], "type": "tool_result"}
     result = ToolResult("")
@@ -45,12 +48,14 @@ async def dispatch(
     else:
         is_empty = isinstance(result.content, str) and not result.content.strip()
         block |= {"content": "(no output)" if is_empty or not result.content else result.content}
+    is_skill = hooked.name == "Skill"
     notes = [result.note] if result.note else []
     return CallAnswer(
         block,
         skill_body=result.follow_up,
         context=notes + [text for answers in hooked.answers for text in answers.context],
         is_denied=is_denied,
+        traced={"tool_use_result": result.response} if is_skill and result.response else {},
         ends_run=any(answers.ends for answers in hooked.answers),
     )
 
@@ -83,15 +88,17 @@ class _HookedCall:
             if rule_fits(rule, self.name, given, self.context.directory):
                 raise Denied("A rule of this run forbids the call.")
 
+        started = time.monotonic()
         try:
             result = await self._execute(prepared)
         except Refused:
             raise
         except ToolError as error:
-            await self._fire("PostToolUseFailure", given, error=str(error), is_interrupt=False)
+            failure = {"error": str(error), "is_interrupt": False} | _duration(started)
+            await self._fire("PostToolUseFailure", given, **failure)
             raise
         response = result.content if result.response is None else result.response
-        after = await self._fire("PostToolUse", given, tool_response=response)
+        after = await self._fire("PostToolUse", given, tool_response=response, **_duration(started))
         if self.name.startswith("mcp__") and isinstance(after.new_output, str):
             return ToolResult(after.new_output)
         return result
@@ -120,3 +127,7 @@ class _HookedCall:
             return given
         keys = [key for key in ("file_path", "notebook_path") if isinstance(given.get(key), str)]
         return given | {key: str(self.context.directory.resolve(given[key])) for key in keys}
+
+
+def _duration(started: float) -> Json:
+    return {"duration_ms": round((time.monotonic() - started) * 1000)}

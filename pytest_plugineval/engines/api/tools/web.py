@@ -20,7 +20,7 @@ LARGEST_PAGE = 2 * MIB
 LONGEST_TEXT = 100_000
 SECONDS = 60
 MOST_PAUSES = 5
-SEARCH_WAITS = (0, 1, 4)  # seconds before each try
+RETRY_WAITS = (0, 1, 4)  # seconds before each try
 
 # The failures of a search that say nothing about its query.
 _OUTAGES = {"too_many_requests", "unavailable"}
@@ -106,7 +106,7 @@ class WebSearch(BuiltInCall):
     async def run(self, context: ToolContext) -> ToolResult:
         if self.allowed_domains and self.blocked_domains:
             raise Refused("Give allowed_domains or blocked_domains, not both.")
-        for seconds in SEARCH_WAITS:
+        for seconds in RETRY_WAITS:
             with context.workspace.clock.paused():
                 await asyncio.sleep(seconds)
             content = await self._search(context)
