@@ -1,21 +1,15 @@
-"""What only the claude-code engine has to get right. The rest is in test_engine_contract.py."""
+"""What only the claude-code engine has to get right. The rest is in test_contract.py."""
 
-import asyncio
 import json
 import sys
 
 import psutil
 import pytest
 
-from pytest_plugineval.clock import Clock
 from pytest_plugineval.engines.claude_code import capacity
-from pytest_plugineval.engines.claude_code.engine import bundled_program
-from pytest_plugineval.engines.claude_code.environment import ClaudeEnvironment
-from pytest_plugineval.engines.claude_code.questions import Questions
 from pytest_plugineval.errors import UsageError
 from pytest_plugineval.files import MIB
-from pytest_plugineval.processes.run_processes import CpuSlots
-from tests.harness import JUDGED, KEY, call, results_of, until, write_tree
+from tests.harness import call, results_of, until, write_tree
 from tests.needs import needs
 
 ENGINE = {"engine": "claude-code"}
@@ -45,51 +39,6 @@ def test_neither_a_claude_on_path_nor_the_process_environment_is_used(project, m
     assert "CLAUDE_PLUGIN_ROOT=" in json.dumps(project.api.requests)
     assert "users-own" not in json.dumps(project.api.requests)
     assert not (project.top / "ran").exists()
-
-
-@pytest.mark.parametrize("name", ["ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"])
-def test_a_token_serves_runs_and_judges_and_no_hook_sees_it(project, name):
-    project.env[name] = project.env.pop("ANTHROPIC_API_KEY")
-    project.env["HTTPS_PROXY"] = project.api.url  # whatever else is tried with it stays here
-    project.env["NO_PROXY"] = "127.0.0.1"
-    project.write(on_start(f"env > {project.top}/seen"))
-    project.case(graders=[JUDGED])
-    project.says("ZORB")
-    assert project.one(**ENGINE).score == 1
-    assert KEY not in (project.top / "seen").read_text()
-
-
-def test_only_the_chosen_providers_variables_are_passed(tmp_path):
-    write_tree(tmp_path, {".aws/config": ""})
-    environ = {"HOME": str(tmp_path), "ANTHROPIC_API_KEY": KEY, "AWS_PROFILE": "p", "OTHER": "x"}
-    direct, bedrock = (
-        ClaudeEnvironment(environ | more).around({"TMPDIR": "/t"}, tmp_path)
-        for more in ({}, {"CLAUDE_CODE_USE_BEDROCK": "1"})
-    )
-    assert environ.keys() & direct.keys() == {"ANTHROPIC_API_KEY"}
-    assert environ.keys() & bedrock.keys() == {"AWS_PROFILE"}
-    assert bedrock["AWS_CONFIG_FILE"] == str(tmp_path / ".aws/config")
-
-
-def test_a_cloud_secret_that_hooks_would_see_stops_the_run(project):
-    project.env |= {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_SECRET_ACCESS_KEY": KEY}
-    for name in ("ANTHROPIC_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL", "HTTPS_PROXY"):
-        project.env[name] = project.api.url
-    project.env |= {"AWS_ACCESS_KEY_ID": "dummy", "AWS_EC2_METADATA_DISABLED": "true"}
-    project.write(on_start("env"))
-    project.case()
-    run = project.one(**ENGINE)
-    assert run.lost == "setup"
-    assert "AWS_SECRET_ACCESS_KEY" in run.error
-
-
-def test_a_plugin_that_claude_code_refuses_is_not_scored(project):
-    project.write({".claude-plugin/plugin.json": {"name": "demo", "hooks": 7}})
-    project.case()
-    project.says("ZORB")
-    run = project.one(**ENGINE)
-    assert run.lost == "setup"
-    assert "hooks" in run.error
 
 
 def test_a_claude_code_that_dies_loses_the_run(project):
@@ -174,32 +123,6 @@ def test_long_output_and_a_plugins_data_stay_within_reach(project):
     _, data, _, line = results_of(project.one(allow_tools=["Bash"], **ENGINE))
     assert data["content"] == "KEPT"
     assert "19999" in line["content"]
-
-
-def test_questions_share_a_bounded_number_of_processes(project):
-    project.script({"turns": [r"<<find:(ROLE-\d)>> <<find:(ASK-\d)>> <<seen:ASK-0>>"]})
-    bills = []
-
-    async def ask_all():
-        questions = Questions(bundled_program(), ClaudeEnvironment(project.env), CpuSlots(), size=1)
-        requests = [
-            {"model": "m", "max_tokens": 99, "system": f"ROLE-{role}"}
-            | {"messages": [{"role": "user", "content": f"ASK-{number}"}]}
-            for number, role in enumerate([1, 1, 2])
-        ]
-        try:
-            return await asyncio.gather(
-                *(questions.send(r, Clock(), bills.append) for r in requests)
-            )
-        finally:
-            await questions.close()
-
-    said = [reply["content"][0]["text"] for reply in asyncio.run(ask_all())]
-    assert said == ["ROLE-1 ASK-0 yes", "ROLE-1 ASK-1 no", "ROLE-2 ASK-2 no"]
-    assert len(bills) == 3
-    users = [json.loads(request["metadata"]["user_id"]) for request in project.api.requests]
-    first, second, third = (user["device_id"] for user in users)
-    assert first == second != third
 
 
 @pytest.mark.parametrize(

@@ -1,91 +1,105 @@
 """Carries Claude Code's shell commands into the run's own sandbox.
 
-Claude Code is given bridge.sh as its shell. That sends each command here over loopback, with a
-token that only the run's private folder holds, and passes on the output and the exit code.
+Claude Code is given bridge.sh as its shell. That sends each command here, and passes on the output
+and the exit code.
 """
 
 import asyncio
 import contextlib
-import hmac
-import os
-import secrets
-import shlex
-from collections.abc import AsyncIterator, Callable
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...errors import SetupError
-from ...files import MIB
 from ...sandbox.command import ShellCommand
+from ...text import Json
 from ...workspace.workspace import Workspace
+from . import stand_ins
+from .listener import Fail
 
-# We cannot tell which commands go to the background, so each gives up its slot after this long.
-_SLOT_SECONDS = 1
+_PREFIX = re.compile(rf"(^|; ){stand_ins.HOOK} ")
+_DEFAULT_TIMEOUT_MS = 120_000
+# A call that a hook or a rule then refuses must not keep its turn, which that hook may also need.
+_RESERVED_SECONDS = 2
 _POLL_SECONDS = 0.2
 
 
+@dataclass(eq=False)
+class _Reservation:
+    """A turn at the processor, held for a command that Claude Code is about to send."""
+
+    words: str
+    seconds: float
+    turn: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
+
+
 class Bridge:
-    """Our end of bridge.sh, for one run. `fail` is told of an error that loses the run."""
+    """Our end of bridge.sh, for one run."""
 
-    def __init__(
-        self, workspace: Workspace, folder: Path, fail: Callable[[Exception], None]
-    ) -> None:
+    def __init__(self, workspace: Workspace, folder: Path) -> None:
+        self.program = folder / "bash"  # Claude Code goes by the name
         self._workspace = workspace
-        self._folder = folder
-        self._fail = fail
-        self._token = secrets.token_hex(16)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._reservations: list[_Reservation] = []
+        self._expiries: set[asyncio.Task[None]] = set()
 
-    @contextlib.asynccontextmanager
-    async def serving(self) -> AsyncIterator[Path]:
-        """Yields the program for Claude Code to use as its shell."""
-        server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=4 * MIB)
-        try:
-            yield self._write_program(server.sockets[0].getsockname()[1])
-        finally:
-            server.close()
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+    def serving(self, fail: Fail) -> contextlib.AbstractAsyncContextManager[None]:
+        """`fail` is told of an error that loses the run."""
+        bash = self._workspace.sandbox.program("bash")
+        return stand_ins.standing_in(self.program, "bridge.sh", bash, self._serve, fail)
 
-    def _write_program(self, port: int) -> Path:
-        self._folder.mkdir(mode=0o700)
-        program = self._folder / "bash"  # Claude Code goes by the name
-        program.write_text(
-            f"#!{self._workspace.sandbox.program('bash')}\n"
-            f"port={port} token={self._token} codes={shlex.quote(str(self._folder))}\n"
-            + Path(__file__).with_suffix(".sh").read_text()
-        )
-        program.chmod(0o700)
-        # Claude Code would pass over it for a real shell, which nothing confines.
-        if not os.access(program, os.X_OK):
-            raise SetupError(
-                f"programs in {self._folder} cannot be run; set TMPDIR to a folder where they can"
-            )
-        return program
+    async def reserve(self, given: Json) -> None:
+        """Waits for a Bash call's turn, before Claude Code starts to time it."""
+        if given.get("run_in_background"):
+            return
+        seconds = (given.get("timeout") or _DEFAULT_TIMEOUT_MS) / 1000
+        reservation = _Reservation(_words(given["command"]), seconds)
+        with self._workspace.clock.working():
+            await reservation.turn.enter_async_context(self._workspace.processes.slot())
+        self._reservations.append(reservation)
+        expiry = asyncio.create_task(self._expire(reservation))
+        self._expiries.add(expiry)
+        expiry.add_done_callback(self._expiries.discard)
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(self._serve(reader, writer))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: writer.close())
+    async def close(self) -> None:
+        """Gives back the turns that were never used."""
+        for expiry in self._expiries:
+            expiry.cancel()
+        while self._reservations:
+            await self._reservations.pop().turn.aclose()
+
+    async def _expire(self, reservation: _Reservation) -> None:
+        await asyncio.sleep(_RESERVED_SECONDS)
+        await reservation.turn.aclose()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        async def field() -> str:
-            return (await reader.readuntil(b"\0"))[:-1].decode("utf-8", "replace")
+        number = int(await stand_ins.field(reader))
+        cwd = Path(await stand_ins.field(reader))
+        command = _PREFIX.sub(r"\1eval ", await stand_ins.field(reader), count=1)
+        async with contextlib.AsyncExitStack() as foreground:
+            reservation = self._claim(command)
+            if reservation:
+                foreground.push_async_exit(reservation.turn.pop_all())
+                foreground.enter_context(self._workspace.clock.working())
+            shell_command = await self._workspace.shell.start(command, cwd=cwd)
+            with contextlib.suppress(TimeoutError):  # Claude Code then puts it in the background
+                async with asyncio.timeout(reservation.seconds if reservation else 0):
+                    await _relay(shell_command, reader, writer)
+        await _relay(shell_command, reader, writer)
+        if shell_command.overflowed:
+            writer.write(b"\nThe command was stopped for writing too much.\n")
+        self.program.with_name(str(number)).write_text(f"{shell_command.code}\n")
 
-        try:
-            if not hmac.compare_digest((await field()).encode(), self._token.encode()):
-                return
-            number = int(await field())
-            cwd = Path(await field())
-            command = await field()
-            shell_command = await self._workspace.shell.run(command, cwd=cwd, timeout=_SLOT_SECONDS)
-            await _relay(shell_command, reader, writer)
-            (self._folder / str(number)).write_text(f"{shell_command.code}\n")
-        except (asyncio.IncompleteReadError, asyncio.LimitOverrunError, ConnectionError):
-            pass
-        except (SetupError, OSError) as error:
-            self._fail(error)
+    def _claim(self, command: str) -> _Reservation | None:
+        words = _words(command)
+        for reservation in self._reservations:
+            if f"eval{reservation.words}" in words:
+                self._reservations.remove(reservation)
+                return reservation
+        return None
+
+
+def _words(command: str) -> str:
+    """What is left of a command however Claude Code quotes it."""
+    return re.sub(r"\W", "", command)
 
 
 async def _relay(
@@ -100,5 +114,3 @@ async def _relay(
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(shell_command.wait(), _POLL_SECONDS)
     writer.write(shell_command.take_output().encode())
-    if shell_command.overflowed:
-        writer.write(b"\nThe command was stopped for writing too much.\n")

@@ -5,7 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from ...errors import UsageError
-from ...llm.client import Backend
+from ...llm.backend import Backend
+from ...llm.messages_api import MessagesApi
 from ...processes.run_processes import CpuSlots
 from ...runs.task import Task
 from ...settings import Settings
@@ -15,15 +16,16 @@ from ..assignment import Assignment
 from ..protocol import AgentSession
 from ..traits import CLAUDE_CODE_TRAITS
 from . import capacity
+from .declarations import HookDeclarations
 from .environment import ClaudeEnvironment
 
 _CURE = "install pytest-plugineval[claude-code]"
 # Raise this when a change to the engine alters what runs see or do, which retires its stored runs.
-REVISION = 1
+REVISION = 2
 
 
 class ClaudeCodeEngine:
-    """One Claude Code process for each run, and a few more that answer judges."""
+    """One Claude Code process for each run, whose requests go through the Runner's client."""
 
     traits = CLAUDE_CODE_TRAITS
 
@@ -38,10 +40,14 @@ class ClaudeCodeEngine:
         from .questions import Questions
 
         self.claude_version = __cli_version__
-        # A vote is much shorter than a run, and each further process has to be started.
-        judges = max(2, self.auto_concurrency // 2)
-        self._questions = Questions(self._program, self._environment, self._starts, judges)
-        self.backend: Backend | None = self._questions
+        self._declarations = HookDeclarations()
+        self._api = MessagesApi(self._environment.upstream)
+        backend: Backend = self._api
+        if self._environment.has_subscription:
+            # A vote is much shorter than a run, and each further process has to be started.
+            size = max(2, self.auto_concurrency // 2)
+            backend = Questions(self._api, self._program, self._environment, self._starts, size)
+        self.backend: Backend | None = backend
 
     def fingerprint(self, task: Task) -> Json:
         return {
@@ -56,11 +62,13 @@ class ClaudeCodeEngine:
     ) -> AbstractAsyncContextManager[AgentSession]:
         from .session import ClaudeCodeSession
 
-        session = ClaudeCodeSession(assignment, transcript)
+        hooks = self._declarations.rewire(assignment)
+        session = ClaudeCodeSession(assignment, hooks, transcript, self._api.count_tokens)
         return session.running(self._program, self._environment, self._starts)
 
     async def close(self) -> None:
-        await self._questions.close()
+        assert self.backend
+        await self.backend.close()
 
 
 def bundled_program() -> Path:

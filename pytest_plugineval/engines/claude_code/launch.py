@@ -3,19 +3,23 @@
 import json
 import re
 import uuid
-from datetime import UTC, datetime
 from pathlib import Path
 
+from ...clock import timestamp
+from ...layout import MANIFESTS
 from ...subject.plugin import Plugin
+from ...subject.wrapping import link_skills, needs_wrapping, wrap
 from ...text import Json
+from ...workspace.folders import git_precautions
 from ..assignment import Assignment
 from . import permissions, servers
+from .declarations import rewrite
 
 _FLAGS = (
     "--permission-mode=dontAsk",
     "--setting-sources=user",  # the run's own folder; nothing from the workspace or above it
     "--strict-mcp-config",
-    "--include-partial-messages",  # for each reply's usage as soon as it is known
+    "--include-hook-events",  # or it would not say that a hook failed
 )
 _SWITCHES = {
     # As under `claude plugin eval`: a hook's `allow` and a skill's allowed-tools grant nothing.
@@ -25,8 +29,6 @@ _SWITCHES = {
     "CLAUDE_CODE_DISABLE_SHELL_HEAD_START": "1",
     "MCP_CONNECTION_NONBLOCKING": "0",  # or a slow start would hide a server's tools
 }
-# Claude Code runs git outside the sandbox, in a repository that commands can configure.
-_GIT = {"core.fsmonitor": "false", "core.hooksPath": "/dev/null", "protocol.ext.allow": "never"}
 
 
 class Launch:
@@ -42,10 +44,10 @@ class Launch:
     @property
     def variables(self) -> dict[str, str]:
         """The run's own part of Claude Code's environment."""
-        variables = self._workspace.env | _SWITCHES | {"GIT_CONFIG_COUNT": str(len(_GIT))}
-        for index, (key, value) in enumerate(_GIT.items()):
-            variables[f"GIT_CONFIG_KEY_{index}"] = key
-            variables[f"GIT_CONFIG_VALUE_{index}"] = value
+        # Claude Code runs git outside the sandbox, in a repository that commands can configure.
+        variables = self._workspace.env | _SWITCHES | git_precautions(self._workspace.env)
+        # Claude Code sets these for its children, and would take itself for one.
+        del variables["CLAUDECODE"], variables["CLAUDE_CODE_SESSION_ID"]
         if self._assignment.task.instructions:
             variables["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         else:
@@ -57,13 +59,16 @@ class Launch:
     def prepare(self) -> list[str]:
         """Writes the files, and returns the flags that name them."""
         assignment = self._assignment
-        roots = [self._loadable(plugin) for plugin in assignment.plugins]
+        roots = [self._loadable(plugin) for plugin in assignment.plugins if not plugin.is_project]
+        skills = [self._link_skills(plugin) for plugin in assignment.plugins if plugin.is_project]
         # The model is told these paths, so its tools and commands must be able to follow them.
-        shown = [*self._workspace.plugins, *roots, *([self._data()] if roots else [])]
+        shown = [*self._workspace.plugins, *roots, *skills, *([self._data()] if roots else [])]
         self._workspace.plugins = list(dict.fromkeys(shown))
+        self.saved_output.mkdir(parents=True)
         self._write("config/settings.json", json.dumps(self._settings()))
         values: Json = {
             "model": assignment.model,
+            "session-id": None if assignment.task.history else self._workspace.session_id,
             "max-turns": assignment.task.max_turns,
             "effort": assignment.task.effort,
             "agent": assignment.lead and assignment.lead.id,
@@ -106,15 +111,18 @@ class Launch:
 
     def _loadable(self, plugin: Plugin) -> Path:
         """A folder of skills is no plugin to Claude Code, so it gets one around it."""
-        if not plugin.is_skill_folder:
+        if not needs_wrapping(plugin):
             return plugin.root
         root = self.folder / "plugins" / plugin.name
-        self._write(f"{root}/.claude-plugin/plugin.json", json.dumps({"name": plugin.name}))
-        (root / "skills").mkdir()
-        for skill in plugin.skills:
-            if not skill.is_command:
-                (root / "skills" / skill.path.parent.name).symlink_to(skill.path.parent)
+        wrap(plugin, root)
+        rewrite(root / MANIFESTS[0], scratch=self.folder)
         return root
+
+    def _link_skills(self, project: Plugin) -> Path:
+        """As the user's own skills, which like a project's go by their bare names."""
+        folder = self.config / "skills"
+        link_skills(project, folder)
+        return folder
 
     def _data(self) -> Path:
         """Claude Code's folder for plugins' data, with a link to each one's in the run's home."""
@@ -131,7 +139,7 @@ class Launch:
 
     def _history(self) -> str:
         """As a session file: each message names the one before it."""
-        common = {"sessionId": str(uuid.uuid4()), "timestamp": datetime.now(UTC).isoformat()}
+        common = {"sessionId": self._workspace.session_id, "timestamp": timestamp()}
         lines = []
         parent = None
         for message in self._assignment.task.history or []:

@@ -16,7 +16,7 @@ from ...text import Json, one_line
 
 _STREAMING = ("--input-format=stream-json", "--output-format=stream-json", "--verbose")
 _EXIT_SECONDS = 10
-# If pytest is killed outright, Claude Code would finish its task, and nothing would count the cost.
+# If pytest is killed outright, Claude Code would go on trying to reach the relay.
 _TETHER = '(while kill -0 "$PPID"; do sleep 1; done; kill 0) >/dev/null 2>&1 & exec "$@"'
 
 
@@ -24,12 +24,13 @@ class Pipes(Transport):
     """The SDK's own transport hands the child all of os.environ, and takes seconds to stop it.
 
     Only control messages go to the SDK. The rest go to `heard` as they are, because the SDK's
-    types leave out fields that retries and costs depend on.
+    types leave out fields that the trace needs.
     """
 
     def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
         self.heard: asyncio.Queue[Json | Exception] = asyncio.Queue()
         self.has_spoken = asyncio.Event()
+        self._has_answered = asyncio.Event()
         self._control: asyncio.Queue[Json | SetupError] = asyncio.Queue()
         self._lines = JsonLines()
         self._errors = OutputBuffer(lambda: None)
@@ -48,6 +49,9 @@ class Pipes(Transport):
 
     async def write(self, data: str) -> None:
         self.child.send(data.encode())
+        # The SDK gives its first request a minute from now, and SessionStart hooks may need more.
+        if json.loads(data).get("request", {}).get("subtype") == "initialize":
+            await self._has_answered.wait()
 
     async def read_messages(self) -> AsyncIterator[Json]:
         while True:
@@ -65,6 +69,8 @@ class Pipes(Transport):
     def _receive(self, data: bytes) -> None:
         self.has_spoken.set()
         for message in map(json.loads, self._lines.split(data)):
+            if message["type"] == "control_response":
+                self._has_answered.set()
             is_control = message["type"].startswith("control_")
             (self._control if is_control else self.heard).put_nowait(message)
 
@@ -83,6 +89,7 @@ class Claude:
         self._pipes: Pipes | None = None
         self._client: ClaudeSDKClient | None = None
         self._connecting: asyncio.Task[None] | None = None
+        self._failure: Exception | None = None
 
     async def start(
         self,
@@ -126,18 +133,17 @@ class Claude:
             answered |= heard["type"] == "result"
             yield heard
 
-    async def interrupt(self) -> None:
-        assert self._client
-        try:
-            await self._client.interrupt()
-        except Exception as error:  # the SDK raises the base class
-            self.fail(SetupError(f"Claude Code could not be interrupted: {error}"))
-
     def fail(self, error: Exception) -> None:
         """Stops the process at once. `turn` raises `error` after what was said until now."""
-        assert self._pipes
-        self._pipes.heard.put_nowait(error)
-        self._pipes.child.kill()
+        if self._pipes:
+            self._failure = self._failure or error
+            self._pipes.heard.put_nowait(error)
+            self._pipes.child.kill()
+
+    def check(self) -> None:
+        """Raises what `fail` was told, for a failure that came after the last turn."""
+        if self._failure:
+            raise self._failure
 
     async def let_exit(self) -> None:
         assert self._pipes

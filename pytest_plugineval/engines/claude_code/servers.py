@@ -1,7 +1,6 @@
 """A run's MCP servers: mocks in this process, and the real ones that it may start."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -10,36 +9,37 @@ from mcp import types
 from mcp.server import Server
 
 from ...errors import ToolError
-from ...mocks.files import Mock
-from ...mocks.responder import Responder
+from ...mocks.schemas import offered
 from ...text import Json, map_strings
 from ..assignment import Assignment
+from .listener import Fail
+from .stand_ins import SERVER_MARK
 
 
-def mock_servers(responder: Responder, fail: Callable[[Exception], None]) -> dict[str, Any]:
+def mock_servers(assignment: Assignment, warn: Callable[[str], None], fail: Fail) -> dict[str, Any]:
     """An in-process server for each mocked one. `fail` is told of what ends the run."""
-    by_server: dict[str, list[Mock]] = defaultdict(list)
-    for mock in responder.mocks.values():
-        by_server[mock.full_server].append(mock)
-    return {name: _serve(name, mocks, responder, fail) for name, mocks in by_server.items()}
+    by_server: dict[str, list[types.Tool]] = {}
+    for name, mock in assignment.mocks.mocks.items():
+        tools = by_server.setdefault(mock.full_server, [])
+        definition = offered(name, mock.description, mock.schema, warn)
+        if definition:
+            tools.append(types.Tool(**definition | {"name": mock.tool}))
+    return {name: _serve(name, tools, assignment, fail) for name, tools in by_server.items()}
 
 
 def _serve(
-    name: str, mocks: list[Mock], responder: Responder, fail: Callable[[Exception], None]
+    name: str, tools: list[types.Tool], assignment: Assignment, fail: Fail
 ) -> McpSdkServerConfig:
     """Not the SDK's helper, which would enforce each tool's schema."""
 
     async def list_tools(_: Any, __: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(
-            tools=[
-                types.Tool(name=mock.tool, description=mock.description, input_schema=mock.schema)
-                for mock in mocks
-            ]
-        )
+        return types.ListToolsResult(tools=tools)
 
     async def call_tool(_: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            output = await responder.answer(f"mcp__{name}__{call.name}", call.arguments or {})
+            with assignment.workspace.clock.working():
+                tool = f"mcp__{name}__{call.name}"
+                output = await assignment.mocks.answer(tool, call.arguments or {})
         except Exception as error:
             if not isinstance(error, ToolError):  # an abort or an outage, which ends the run
                 fail(error)
@@ -57,6 +57,9 @@ def configuration(assignment: Assignment) -> Json:
         server.full_name: map_strings(config, lambda text: re.sub(r"\$\{(\w+)\}", r"$\1", text))
         for server, config in assignment.server_configs
     }
+    for config in real.values():
+        if "command" in config:
+            config["env"] = config.get("env", {}) | {SERVER_MARK: "1"}
     mocked = {mock.full_server for mock in assignment.mocks.mocks.values()}
     ours = {name: {"type": "sdk", "name": name} for name in sorted(mocked)}
     return {"mcpServers": real | ours}

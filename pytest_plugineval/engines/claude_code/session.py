@@ -1,180 +1,176 @@
 """One run: starts Claude Code, sends it each message, and writes down what happens."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import Any, Self
 
 from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 
-from ...errors import RunLost, RunSkipped, SetupError
-from ...llm.client import Client
+from ...errors import ApiError, SetupError
 from ...processes.run_processes import CpuSlots
-from ...text import Json
-from ...transcript import Transcript, blocks
+from ...subject.hooks import Hook
+from ...text import Json, one_line
+from ...transcript import Transcript, text_of
 from ..assignment import Assignment
-from . import permissions
+from . import permissions, trace
 from .bridge import Bridge
-from .environment import ClaudeEnvironment
-from .failures import cut_short, failure_in, is_notice, retry_in
+from .calls import ServerCalls
+from .environment import FOR_EVER_SECONDS, ClaudeEnvironment
+from .hooks import Hooks
 from .launch import Launch
-from .pacing import Pacing
 from .process import Claude
+from .relay import Relay
 from .servers import mock_servers
-from .spending import Spending
-
-# The system lines that belong in a trace, and the fields of each.
-_TRACED = {
-    "init": ("cwd", "tools", "mcp_servers", "model", "agents", "skills", "plugins"),
-    "hook_started": ("hook_name", "hook_event"),
-    "hook_response": ("hook_name", "hook_event", "output", "stdout", "stderr", "exit_code"),
-    "informational": ("content",),
-    "compact_boundary": (),
-}
-_CALLBACK_SECONDS = 24 * 3600  # the run's own clock is the limit
+from .traffic import Traffic
 
 
 class ClaudeCodeSession:
     """One run's Claude Code process, held to the run's grants, budget and throttle."""
 
-    def __init__(self, assignment: Assignment, transcript: Transcript) -> None:
-        client = assignment.client.source
-        assert isinstance(client, Client), "this engine has no replay"
+    def __init__(
+        self,
+        assignment: Assignment,
+        hooks: list[Hook],
+        transcript: Transcript,
+        count_tokens: Callable[[Json], Awaitable[Json | None]],
+    ) -> None:
         self._assignment = assignment
         self._transcript = transcript
-        self._client = client
         self._claude = Claude()
         self._launch = Launch(assignment)
-        self._pacing = Pacing(client, assignment.client, self._claude.fail)
-        self._spending = Spending(assignment.client.meter)
+        self._bridge = Bridge(assignment.workspace, self._launch.folder / "shell")
+        self._hooks = Hooks(assignment.workspace, hooks, self._launch.folder / "hooks", transcript)
+        self._server_calls = ServerCalls(assignment.workspace.clock)
+        self._traffic = Traffic(assignment.client)
+        self._relay = Relay(self._traffic.answer, count_tokens, self._claude.fail)
         self._ending = "success"
-        self._announced = False
+        self._notice: Json | None = None  # an error, unless the model has spoken since
 
     @contextlib.asynccontextmanager
     async def running(
         self, program: Path, environment: ClaudeEnvironment, starts: CpuSlots
     ) -> AsyncIterator[Self]:
         """Claude Code lives for as long as this context does."""
-        assignment = self._assignment
         workspace = self._assignment.workspace
         claude = self._claude
-        hooks = [hook for plugin in assignment.plugins for hook in plugin.all_hooks]
-        names = environment.inherited_secrets
-        if names and (hooks or assignment.servers):
-            raise SetupError(
-                f"Claude Code would show {' and '.join(names)} to the plugin's hooks and servers; "
-                "sign in with a profile or the provider's API key, or use --eval-engine api"
-            )
         async with contextlib.AsyncExitStack() as stack:
-            stack.callback(self._spending.settle)
-            stack.callback(self._pacing.close)
+            # Requests, commands and hooks each tell the clock whether they work or wait.
+            stack.enter_context(workspace.clock.delegating())
+            stack.callback(self._server_calls.close)
+            if self._assignment.servers:  # their commands depend on the answer
+                await workspace.plugin_code.is_confined(self._transcript.warn)
             argv = [str(program), *self._launch.prepare()]
-            own = self._launch.variables | self._pacing.variables
+            own = self._launch.variables
             if "Bash" in workspace.grants.offered:
-                bridge = Bridge(workspace, self._launch.folder / "shell", claude.fail)
-                own["CLAUDE_CODE_SHELL"] = str(await stack.enter_async_context(bridge.serving()))
-            env = environment.around(own, self._launch.config)
+                await stack.enter_async_context(self._bridge.serving(claude.fail))
+                stack.push_async_callback(self._bridge.close)
+                own["CLAUDE_CODE_SHELL"] = str(self._bridge.program)
+            if self._assignment.plugins:
+                workspace.plugin_code.show(self._launch.saved_output)  # it has the transcript
+                own |= await stack.enter_async_context(self._hooks.serving(claude.fail))
+            address = await stack.enter_async_context(self._relay.serving())
+            env = environment.around(own, self._launch.config, address)
             stack.push_async_callback(claude.close)
             workspace.processes.expect_strays()
             cwd = workspace.folders.work
             await claude.start(argv, cwd, env, self._options(), starts, workspace.clock)
             yield self
-            if any(hook.event == "SessionEnd" for hook in hooks):
+            if self._hooks.has("SessionEnd"):
                 await claude.let_exit()
+            claude.check()
         self._transcript.finish(self._ending)
 
     async def send(self, message: str) -> bool:
         """Says one thing as the user. Returns whether the conversation can go on."""
-        (await self._assignment.client.permit(self._assignment.model, int))()
-        await self._pacing.enter()
         async for heard in self._claude.turn(message, verbatim=not message.startswith("/")):
             self._hear(heard)
+        self._traffic.check()
         return not self._transcript.error
 
     def _options(self) -> ClaudeAgentOptions:
-        callbacks: Any = {"PreToolUse": self._before_tool, "PostToolBatch": self._after_tools}
+        guard: Any = self._before_tool
         return ClaudeAgentOptions(
             hooks={
-                event: [HookMatcher(None, [callback], _CALLBACK_SECONDS, on_failure="block")]
-                for event, callback in callbacks.items()
+                "PreToolUse": [HookMatcher(None, [guard], FOR_EVER_SECONDS, on_failure="block")]
             },
-            mcp_servers=mock_servers(self._assignment.mocks, self._claude.fail),
+            mcp_servers=mock_servers(self._assignment, self._transcript.warn, self._claude.fail),
             forward_subagent_text=True,
         )
 
     def _hear(self, message: Json) -> None:
         """Acts on one line of Claude Code's output."""
-        if self._spending.hear(message):
-            self._pacing.succeeded()
-            self._pacing.leave()
-        retry = retry_in(message)
-        failure = failure_in(message)
-        if retry:
-            self._pacing.retrying(retry)
-        elif failure:  # a subagent's too: an outage must not be graded
-            raise self._client.give_up(failure)
-        elif is_notice(message):
-            if not message.get("parent_tool_use_id"):
-                self._transcript.error = cut_short(message)
-        elif message.get("status") == "requesting":
-            self._pacing.sent()
-        elif message["type"] == "result":
-            self._pacing.leave()
+        subtype = message.get("subtype")
+        # Claude Code words an error as a reply, which must never be graded as the model's.
+        is_notice = bool(message.get("is_api_error_message"))
+        if message["type"] == "assistant" and not message.get("parent_tool_use_id"):
+            self._notice = message if is_notice else None
+        if message["type"] == "result":
             self._conclude(message)
-        else:
-            self._trace(message)
+        elif subtype == "init":
+            self._begin(message)
+        elif not is_notice:
+            trace.write_down(message, self._transcript, self._traffic.stop_reasons)
+        if message["type"] == "user":
+            self._server_calls.hear(message)
+        elif subtype == "hook_response":
+            self._hooks.hear(message)
+        elif subtype == "task_notification":
+            self._traffic.check(message["task_id"])
 
-    def _trace(self, message: Json) -> None:
-        transcript = self._transcript
-        kind = message.get("subtype")
-        parent = message.get("parent_tool_use_id")
-        if message["type"] == "assistant":
-            transcript.assistant(message["message"], parent)
-        elif message["type"] == "user":
-            for block in blocks(message["message"]["content"]):
-                transcript.user(block, parent)
-        elif kind in _TRACED and not (kind == "init" and self._announced):
-            transcript.system(kind, **{k: message[k] for k in _TRACED[kind] if k in message})
-            if kind == "init":
-                self._announced = True
-                self._check_plugins(message)
-
-    def _check_plugins(self, init: Json) -> None:
-        """A run without its plugin would be scored as the plugin's."""
+    def _begin(self, init: Json) -> None:
+        """Claude Code says what it has loaded before each turn. The first time counts."""
+        if self._traffic.may_begin.is_set():
+            return
+        trace.write_down(init, self._transcript, {})
+        problems = [each["message"] for each in init.get("plugin_errors", [])]
         loaded = [each for each in init["plugins"] if each["path"] != "builtin"]
-        if len(loaded) < len(self._assignment.plugins):
-            problems = "; ".join(each["message"] for each in init.get("plugin_errors", []))
+        wanted = [plugin for plugin in self._assignment.plugins if not plugin.is_project]
+        if len(loaded) < len(wanted):  # a run without its plugin would be scored as the plugin's
+            reason = "; ".join(problems) or "it gave no reason"
             raise SetupError(
-                f"Claude Code did not load the plugin ({problems or 'it gave no reason'}); "
+                f"Claude Code did not load the plugin ({reason}); "
                 "`claude plugin validate` shows what to mend"
             )
+        for problem in problems:
+            self._transcript.warn(one_line(f"Claude Code says of the plugin: {problem}", 400))
+        for server in init["mcp_servers"]:
+            if server["status"] not in ("connected", "failed"):
+                raise SetupError(
+                    f"the MCP server {server['name']} was not ready ({server['status']}); "
+                    "mock it, or lower --eval-concurrency if it is slow to start"
+                )
+        self._traffic.may_begin.set()
 
     def _conclude(self, result: Json) -> None:
+        self._traffic.check("")
         if result["subtype"] == "error_max_turns":
-            self._transcript.error = (
-                f"the run reached max_turns ({self._assignment.task.max_turns})"
-            )
+            turns = self._assignment.task.max_turns
+            self._transcript.error = f"the run reached max_turns ({turns})"
             self._ending = result["subtype"]
         elif result["subtype"] != "success":
             raise SetupError(f"Claude Code stopped: {'; '.join(result.get('errors', []))}")
+        elif self._notice and result["is_error"]:
+            self._transcript.error = _graded_ending(self._notice)
 
     async def _before_tool(self, call: Json, *_: object) -> Json:
         """Refuses a call that the grants do not allow."""
-        if not call.get("agent_id"):
-            self._pacing.leave()  # an agent mock may need the place
         reason = permissions.refusal(self._assignment, self._launch.saved_output, call)
-        if not reason:
-            return {}
-        decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
-
-    async def _after_tools(self, batch: Json, *_: object) -> Json:
-        """The next request waits for this."""
-        try:
-            for model in {self._assignment.model, *self._spending.models}:
-                (await self._assignment.client.permit(model, int))()
-            if not batch.get("agent_id"):
-                await self._pacing.enter()
-        except (RunLost, RunSkipped) as error:
-            self._claude.fail(error)
+        if reason:
+            decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+            return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
+        tool = call["tool_name"]
+        if tool == "Bash":
+            await self._bridge.reserve(call["tool_input"])
+        elif tool.startswith("mcp__") and tool not in self._assignment.mocks.mocks:
+            self._server_calls.begin(call["tool_use_id"])
         return {}
+
+
+def _graded_ending(notice: Json) -> str:
+    """The run's `error`, for a notice about a reply that did arrive. Any other loses the run."""
+    if notice["message"].get("stop_reason") == "refusal":
+        return "the model refused to go on"
+    if notice.get("error") == "max_output_tokens":
+        return "the model's replies kept reaching the limit on output tokens"
+    raise ApiError(one_line(text_of(notice["message"]["content"]), 500))
