@@ -92,6 +92,11 @@ class Assignment:
                 paths = {name: value for name, value in variables.items() if name.isupper()}
                 own = config["env"] if isinstance(config.get("env"), dict) else {}
                 config["env"] = paths | {name: str(value) for name, value in own.items()}
+                argv = [config["command"], *config.get("args", [])]
+                env = self.workspace.env | config["env"]
+                confined = self.workspace.plugin_code.server_command(argv, env)
+                config["command"] = confined[0]
+                config["args"] = confined[1:]
         return list(unique.values())
 
     def _filled(self, server: Server) -> Json:

@@ -90,7 +90,8 @@ def listing_notes(plugins: Sequence[Plugin], model: str) -> Iterator[str]:
 def _labels(skills: Sequence[Skill]) -> list[tuple[Skill, str]]:
     """The skills that are listed, each with the start of its line."""
     listed: dict[str, Skill] = {}
-    for skill in skills:
+    # A project's skills, then the commands of every plugin, then their skills.
+    for skill in sorted(skills, key=lambda s: (s.id != s.bare_id, not s.among_commands)):
         if skill.model_may_invoke and skill.summary:
             listed.setdefault(skill.id, skill)
     taken = {skill.id for skill in skills}

@@ -68,6 +68,7 @@ class Skill:
     body: str
     hooks: list[Hook]
     is_command: bool = False
+    among_commands: bool = False  # also true of a SKILL.md under commands/
 
     @property
     def name(self) -> str:
@@ -114,9 +115,8 @@ class Skill:
     def alias(self) -> str | None:
         """The second id that its frontmatter's `name` gives it."""
         name = self.name.removeprefix(f"{self.plugin}:")
-        if name == self.bare_id or not re.fullmatch(r"[\w.:-]+", name, re.ASCII):
-            return None
-        return self.id.removesuffix(self.bare_id) + name
+        alias = "".join([*self.id.rpartition(":")[:2], name])
+        return alias if alias != self.id and re.fullmatch(r"[\w.:-]+", name, re.ASCII) else None
 
     @property
     def aliases(self) -> list[str]:
@@ -127,14 +127,13 @@ class Skill:
 def find_skill(skills: Sequence[Skill], name: str, *, by_user: bool = False) -> Skill | None:
     """The skill that a name means: by its id, its alias, or a bare name that no other has."""
     name = name.strip().removeprefix("/")
-    fitting = [skill for skill in skills if skill.id == name]
-    fitting = fitting or [skill for skill in skills if skill.alias == name]
-    if not fitting:
-        fitting = [skill for skill in skills if name and skill.name == name]
-        if len({skill.id for skill in fitting}) > 1:
-            return None
-    allowed = (s for s in fitting if (s.user_may_invoke if by_user else s.model_may_invoke))
-    return next(allowed, fitting[0] if fitting else None)
+    by_full_name = [skill for skill in skills if skill.id == name]
+    by_full_name = by_full_name or [skill for skill in skills if skill.alias == name]
+    fitting = by_full_name or [skill for skill in skills if name and skill.name == name]
+    allowed = [s for s in fitting if (s.user_may_invoke if by_user else s.model_may_invoke)]
+    if not by_full_name and len({skill.id for skill in allowed}) > 1:
+        return None
+    return next(iter(allowed + fitting), None)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 EVENTS = (
     *TOOL_EVENTS,
     *("SessionStart", "UserPromptSubmit", "Stop", "SubagentStart", "SubagentStop", "SessionEnd"),
+    *("PreCompact", "PostCompact"),
 )
 TYPES = ("command", "prompt")
 
@@ -26,7 +27,7 @@ _ALL_EVENTS = {
     *("Setup", "UserPromptExpansion", "PermissionDenied", "PostToolBatch", "Notification"),
     *("TaskCreated", "TaskCompleted", "StopFailure", "TeammateIdle", "InstructionsLoaded"),
     *("ConfigChange", "CwdChanged", "FileChanged", "DirectoryAdded", "MessageDisplay"),
-    *("WorktreeCreate", "WorktreeRemove", "PreCompact", "PostCompact"),
+    *("WorktreeCreate", "WorktreeRemove"),
     *("Elicitation", "ElicitationResult", "PreModelSwitch", "PostModelSwitch"),
 }
 _GROUPS = '[{"hooks": [{"type": "command", "command": "..."}]}]'

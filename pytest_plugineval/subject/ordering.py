@@ -2,10 +2,12 @@
 
 import unicodedata
 
+Collated = tuple[list[tuple[int, int]], str]
+
 _MARKS = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 
 
-def collated(name: str) -> tuple[list[tuple[int, int]], str]:
+def collated(name: str) -> Collated:
     """A sort key like Unicode's collation: marks, digits, then letters whatever their case."""
     plain = unicodedata.normalize("NFD", name.lower())
     weights = [_weight(letter) for letter in plain if not unicodedata.combining(letter)]

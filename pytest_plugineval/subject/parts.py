@@ -13,7 +13,7 @@ from ..parsing.yamlfile import SourceLine
 from ..text import Json
 from .components import EFFORTS, Agent, Skill, effort_in, switch, text
 from .hooks import DeclaredHooks
-from .ordering import collated
+from .ordering import Collated, collated
 from .reading import Reading
 
 _SKILL_FILE = "SKILL.md"
@@ -69,7 +69,7 @@ class _PartsReader:
             elif _is_skill(top):
                 self._read_lone_skill(top)
             else:
-                for entry in sorted(_entries_of(top), key=lambda path: collated(path.name)):
+                for entry in sorted(_entries_of(top), key=_skill_order):
                     self._read_listed_skill(entry)
         for name in ("skills", "commands", "agents", "hooks"):
             misplaced = self._root / ".claude-plugin" / name
@@ -139,7 +139,7 @@ class _PartsReader:
             for key, front_key in _COMMAND_KEYS.items():
                 if command.get(key):
                     part.front.put(front_key, command[key], SourceLine(part.path, 1))
-            self._add_skill(name, part, is_command=True)
+            self._add_skill(name, part, is_command=True, among_commands=True)
 
     def _read_commands_at(self, top: Path) -> None:
         """A folder with a SKILL.md is one skill, and nothing else in it is a command."""
@@ -160,9 +160,11 @@ class _PartsReader:
                 part = self._file(path)
                 if part:
                     name = ":".join(_segments(folder if is_skill else path, top))
-                    self._add_skill(name, part, is_command=not is_skill)
+                    self._add_skill(name, part, is_command=not is_skill, among_commands=True)
 
-    def _add_skill(self, name: str, part: PartFile, *, is_command: bool = False) -> None:
+    def _add_skill(
+        self, name: str, part: PartFile, *, is_command: bool = False, among_commands: bool = False
+    ) -> None:
         plugin = self._plugin
         declared = DeclaredHooks(plugin.name, part.path)
         if part.front.get("hooks"):
@@ -179,6 +181,7 @@ class _PartsReader:
             body=part.body,
             hooks=[] if slips else declared.hooks,
             is_command=is_command,
+            among_commands=among_commands,
         )
         if part.path.suffix != ".json":  # the manifest may hold several
             first = self._skills_by_file.setdefault(real(part.path), skill)
@@ -259,6 +262,12 @@ def _entries_of(folder: Path) -> list[Path]:
         return list(folder.iterdir())
     except OSError:
         return []
+
+
+def _skill_order(folder: Path) -> tuple[Collated, bool, Collated]:
+    """By the skill's name. Of two folders that give one name, that which spells it comes first."""
+    name = _plain(folder.name)
+    return collated(name), name != folder.name, collated(folder.name)
 
 
 def _is_skill(folder: Path) -> bool:

@@ -24,7 +24,8 @@ async def open_session(
     state = RunState(assignment, transcript)
     async with state.background.running():
         state.servers = await connect_all(assignment, state.background)
-        for name, tool in (mock_tools(assignment.mocks) | server_tools(state.servers)).items():
+        mocked = mock_tools(assignment.mocks, transcript.warn)
+        for name, tool in (mocked | server_tools(state.servers, transcript.warn)).items():
             if not assignment.workspace.grants.withholds(name):
                 state.tools[name] = tool
         session = ApiSession(state)
@@ -134,7 +135,7 @@ class ApiSession:
             raise RunEnded from None
         skills.take_effect(conversation, skill)
         conversation.model = self._state.models.choose(model_in(skill.front), conversation.model)
-        conversation.tell(body)
+        conversation.load_skill(body)
         await conversation.run()
 
     def _reply(self, said: str) -> None:

@@ -1,7 +1,6 @@
 """What the conversations of one run share."""
 
-import uuid
-
+from ...llm.models import has_web_search
 from ...text import Json
 from ...transcript import Transcript
 from ..assignment import Assignment
@@ -19,7 +18,7 @@ class RunState:
     """The main conversation and its subagents' all work on this."""
 
     def __init__(self, assignment: Assignment, transcript: Transcript) -> None:
-        self.id = str(uuid.uuid4())
+        self.id = assignment.workspace.session_id
         self.assignment = assignment
         self.transcript = transcript
         self.workspace = assignment.workspace
@@ -35,5 +34,7 @@ class RunState:
         self.tools: dict[str, Tool] = {
             name: BUILT_IN_TOOLS[name] for name in self.workspace.grants.offered
         }
+        if not has_web_search(assignment.model, self.workspace.environ):
+            self.tools.pop("WebSearch", None)
         self.servers: list[Connection] = []
         self.todo: dict[str, Json] = {}

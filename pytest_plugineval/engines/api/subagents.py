@@ -45,7 +45,7 @@ def open_conversation(
         shared.append(prompts.agent_listing(state.agents))
     system = ["\n\n".join(filter(None, shared)), prompts.surroundings(state.assignment), appended]
     conversation = Conversation(state, system, tools, role, ConversationCaller)
-    conversation.add_context(_briefing(state))
+    conversation.brief(_briefing(state))
     return conversation
 
 
@@ -244,4 +244,4 @@ async def _preload_skills(conversation: Conversation, agent: Agent) -> None:
         skill = find_skill(known, f"{agent.plugin}:{name}") or find_skill(known, name)
         if skill:
             with contextlib.suppress(ToolError):
-                conversation.tell(await skills.render(conversation, skill, ""))
+                conversation.load_skill(await skills.render(conversation, skill, ""))
