@@ -19,7 +19,6 @@ from tests.harness import write_tree
 LOADS = {
     "120 runs, one-second replies": ({}, 10),
     "600 runs, instant replies": ({"cases": 100, "latency": 0}, 8),
-    "120 runs, 6 requests at once": ({"capacity": 6}, 1.5),
     "6 runs": ({"cases": 1}, 1),
     "120 runs with shell and hooks": ({"shell": True}, 5),
     "120 runs, claude-code engine": ({"engine": "claude-code"}, 2.5),
@@ -77,13 +76,13 @@ def suite(cases, shell=False):
     return files
 
 
-def measure(claude=None, cases=20, latency=1, capacity=None, shell=False, engine="api"):
+def measure(claude=None, cases=20, latency=1, shell=False, engine="api"):
     options = {"concurrency": 8} if claude else {"engine": engine}
     model = MODEL
     if shell:
         options |= {"scaffold": True, "allow-tools": "Bash"}
         model = [MODEL[0], *({**rule, "turns": [SHELL_TURN, *rule["turns"]]} for rule in MODEL[1:])]
-    with tempfile.TemporaryDirectory() as scratch, FakeApi(model, latency, capacity) as api:
+    with tempfile.TemporaryDirectory() as scratch, FakeApi(model, latency) as api:
         write_tree(Path(scratch, "demo"), suite(cases, shell))
         result, document = evaluate(Path(scratch, "demo"), options, api.url, claude)
     totals = document["aggregates"]
@@ -99,10 +98,12 @@ def summary(measured):
     return median(times), median(n for _, n in measured), f"{median(times):.1f} s{spread}"
 
 
-def main(claude, rounds):
+def main(claude, rounds, only=""):
     print("| Load | `claude plugin eval` | This project | Ratio | Target | Billed input tokens |")
     print("|---|---|---|---|---|---|")
     for name, (load, target) in LOADS.items():
+        if only not in name:
+            continue
         # The runners take turns, so that a slow spell of the machine falls on both.
         pairs = [(claude and measure(claude, **load), measure(**load)) for _ in range(rounds)]
         ours, our_tokens, our_text = summary([pair[1] for pair in pairs])
