@@ -1,6 +1,8 @@
 """`command`: a shell command, in the sandbox, on a copy of the final workspace."""
 
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -28,7 +30,8 @@ class Command(BuiltInGrader):
 
     async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         workspace = services.workspace
-        policy = workspace.policy
+        private_tmp = Path(tempfile.mkdtemp(prefix="tmp-", dir=workspace.folders.root))
+        policy = replace(workspace.policy, private_tmp=private_tmp)
         env = workspace.env
         if run.case_folder:
             policy = replace(
@@ -45,6 +48,8 @@ class Command(BuiltInGrader):
             command = await shell.run(self.run, cwd=run.workspace, timeout=self.timeout_seconds)
             code = command.code
             output = command.take_output()[-TAIL:].strip()
+            if code != 0:
+                workspace.folders.check_disk()
         finally:
             await shell.close()
             await processes.close()

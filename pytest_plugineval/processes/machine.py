@@ -18,6 +18,7 @@ T = TypeVar("T")
 # A run's connection, its two sandboxes, a command and a few hooks or servers.
 FILES_PER_RUN = 16
 FILES_IN_RESERVE = 64
+KILLED = 137  # the exit code after SIGKILL
 RETRY_SECONDS = (0.1, 0.4, 1.5, 4, 9)
 
 _SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.ETOOMANYREFS}
@@ -40,7 +41,7 @@ class MachineBusy(SetupError):
     def __init__(self, what: str) -> None:
         super().__init__(
             f"{what}; lower --eval-concurrency, or give this machine more room "
-            "(see `ulimit -n` and `ulimit -u`)"
+            "(memory, `ulimit -n`, `ulimit -u`)"
         )
 
 
@@ -77,6 +78,26 @@ def is_shortage(error: BaseException) -> bool:
 def says_shortage(output: str) -> bool:
     """Whether a failed program's last words are that it had no room to start another."""
     return bool(re.search(_CANNOT_START, output[-2000:]))
+
+
+class MemoryWatch:
+    """Tells a program that the kernel killed for want of memory from one that failed."""
+
+    def __init__(self) -> None:
+        self._kills = _memory_kills()
+
+    def check(self, code: int | None, what: str) -> None:
+        """Raises MachineBusy if that is how a program, started since this was made, has ended."""
+        if code == KILLED and _memory_kills() > self._kills:
+            raise MachineBusy(f"{what} was killed because the machine ran out of memory")
+
+
+def _memory_kills() -> int:
+    with contextlib.suppress(OSError):
+        found = re.search(rb"\noom_kill (\d+)", Path("/proc/vmstat").read_bytes())
+        if found:
+            return int(found[1])
+    return 0
 
 
 async def start_patiently(start: Callable[[], T], what: str) -> T:

@@ -10,7 +10,7 @@ from typing import Protocol
 from ..clock import Clock
 from .child import Child, OutputBuffer
 from .fair_time import ends_within
-from .machine import start_patiently
+from .machine import MemoryWatch, start_patiently
 from .machine import usable_cores as usable_cores
 from .strays import Strays
 
@@ -92,6 +92,7 @@ class Processes:
         Raises MachineBusy if the machine has no room for it.
         """
         async with self.slot() as leave_slot:
+            memory = MemoryWatch()
             stdout = OutputBuffer(lambda: child.kill())
             stderr = OutputBuffer(lambda: child.kill())
             try:
@@ -113,6 +114,8 @@ class Processes:
                     child.kill()
             await child.exited.wait()
             overflowed = stdout.overflowed or stderr.overflowed
+            if in_time and not overflowed:
+                memory.check(child.code, argv[0])
             return Finished(child.code, stdout.take(), stderr.take(), not in_time, overflowed)
 
     def expect_strays(self) -> None:

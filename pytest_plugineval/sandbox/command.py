@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..processes.child import OutputBuffer, PipeReader
+from ..processes.machine import KILLED
 
-KILLED = 137
 _KILL_SECONDS = 5
 _LONGEST_REPORT = 16 * 1024
 

@@ -21,9 +21,8 @@ from ..errors import SetupError
 from ..files import real
 from ..processes.child import Child, Pipes
 from ..processes.fair_time import ends_within
-from ..processes.machine import MachineBusy
+from ..processes.machine import KILLED, MachineBusy
 from ..processes.run_processes import Receiver
-from .command import KILLED
 from .sandbox import START_SECONDS, Sandbox
 from .view import Policy
 
@@ -114,7 +113,9 @@ class Launcher:
         pipes = Pipes(stdout, stderr)
         try:
             with tempfile.TemporaryFile(dir=self._control) as description:
-                marshal.dump((list(argv), str(cwd), {**self._sandbox.variables, **env}), description)
+                marshal.dump(
+                    (list(argv), str(cwd), {**self._sandbox.variables, **env}), description
+                )
                 description.seek(0)
                 files = [description.fileno(), *pipes.theirs]
                 socket.send_fds(self._orders, [b"r%08d" % number], files)

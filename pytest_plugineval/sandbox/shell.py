@@ -17,10 +17,10 @@ from ..errors import SetupError
 from ..files import real
 from ..processes.child import Child
 from ..processes.fair_time import ends_within
-from ..processes.machine import start_patiently
+from ..processes.machine import KILLED, MemoryWatch, start_patiently
 from ..processes.run_processes import Processes
 from ..processes.scratch import PREFIX, claim
-from .command import KILLED, ShellCommand
+from .command import ShellCommand
 from .sandbox import START_SECONDS, Sandbox
 from .view import Policy
 
@@ -48,6 +48,7 @@ class Shell:
     ) -> ShellCommand:
         """Returns when the command ends, or leaves it running once it has had `timeout`."""
         async with self._processes.slot() as leave_slot:
+            memory = MemoryWatch()
             shell_command = await self.start(command, cwd=cwd, prelude=prelude)
             try:
                 await ends_within(
@@ -60,6 +61,7 @@ class Shell:
             except BaseException:
                 shell_command.stop()
                 raise
+            memory.check(shell_command.code, "a shell command")
             return shell_command
 
     async def start(self, command: str, *, cwd: Path, prelude: str = "") -> ShellCommand:

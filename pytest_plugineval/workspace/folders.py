@@ -9,7 +9,8 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..files import walk
+from ..errors import SetupError
+from ..files import is_full, walk
 
 # Writing these few files is `git init` with an identity, at a twentieth of the cost.
 _IDENTITY = "[user]\n\tname = Plugin Eval\n\temail = eval@example.invalid\n"
@@ -53,8 +54,16 @@ class Folders:
     def plugin_data(self, plugin: str) -> Path:
         """The folder that a plugin knows as CLAUDE_PLUGIN_DATA."""
         folder = self.home / ".plugin-data" / plugin.replace("/", "_")
-        folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError, NotADirectoryError):
+            if not folder.parent.is_symlink():  # a command may have put anything in its place
+                folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+    def check_disk(self) -> None:
+        """Raises SetupError if a program may have failed only because the disk is full."""
+        scratch = self.root.parent
+        if is_full(scratch):
+            raise SetupError(f"{scratch.parent} is full; make room, or set TMPDIR to another disk")
 
     def environment(self, environ: Mapping[str, str]) -> dict[str, str]:
         """What every child of the run starts from: nothing of the user's but PATH and locale."""

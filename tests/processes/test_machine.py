@@ -156,3 +156,22 @@ def test_a_python_grader_inherits_nothing_from_the_one_before(project):
     project.says(call("Write", file_path="<<cwd>>/made.py", content="WHERE = '<<cwd>>'"), "ZORB")
     (case,) = project.run(runs=3, ablation="none", concurrency=1, allow_tools=["Write"]).cases
     assert [each.score for each in case.arms["with"]] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("kills", "is_lost"), [([0, 1], True), ([0, 0], False)])
+def test_a_hidden_test_that_is_killed_for_memory_loses_the_run(
+    project, monkeypatch, kills, is_lost
+):
+    needs("bwrap")
+    monkeypatch.setattr(machine, "_memory_kills", iter(kills).__next__)
+    project.case(graders=[{"name": "tests", "type": "command", "run": "kill -9 $$"}])
+    project.says("Done.")
+    assert bool(project.one().lost) == is_lost
+
+
+def test_a_hidden_test_has_a_tmp_of_its_own(project):
+    needs("bwrap")
+    project.case(graders=[{"name": "tests", "type": "command", "run": "mkdir /tmp/only-once"}])
+    project.says("Done.")
+    (case,) = project.run(runs=2, ablation="none").cases
+    assert [each.score for each in case.arms["with"]] == [1, 1]
