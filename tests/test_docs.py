@@ -12,7 +12,7 @@ import yaml
 
 from pytest_plugineval.settings import flag, options
 from pytest_plugineval.suite.formats.casefile import SECTIONS
-from tests.harness import HELPS, PASSING_JUDGE, call
+from tests.harness import HELPS, PASSING_JUDGE, SKILL, call, write_tree
 from tests.needs import needs
 
 TOP = Path(__file__).parent.parent
@@ -91,10 +91,8 @@ def my_plugin(project):
 def commands(text):
     blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", text) + re.findall(r"(?m)^    (pytest .*)", text)
     lines = [line for block in blocks for line in block.splitlines()]
-    for block in re.findall(r"(?ms)^```yaml\n((?:name: evals|- run).*?)^```", text):
-        data = yaml.safe_load(block)
-        steps = data["jobs"]["evals"]["steps"] if "jobs" in data else data
-        lines += [step.get("run", "") for step in steps]
+    for block in re.findall(r"(?ms)^```yaml\n(- run.*?)^```", text):
+        lines += [step.get("run", "") for step in yaml.safe_load(block)]
     return [
         shlex.split(line, comments=True) for line in lines if re.match("pytest |plugineval ", line)
     ]
@@ -121,6 +119,50 @@ def test_the_commands_run(my_plugin, path):
         inside = "-k" in words or "." in words
         done = my_plugin.command(*words, cwd=my_plugin.root if inside else top)
         assert done.returncode == 0, f"{words}\n{done.stdout}{done.stderr}"
+
+
+# Keeps comments in a file, and answers the job's query for the id of its own.
+FAKE_GH = """#!/bin/sh
+case "$*" in
+  *--paginate*) if [ -e ~/posted ]; then echo 7; fi ;;
+  *"PATCH repos/o/r/issues/comments/7"*) cp ~/comment.md ~/posted ;;
+  *repos/o/r/issues/3/comments*) cat ~/comment.md >> ~/posted ;;
+  *) exit 1 ;;
+esac
+"""
+
+
+def run_job(project, name, **variables):
+    """The steps of a workflow in docs/ci.md that need no network."""
+    workflows = map(yaml.safe_load, re.findall(r"(?ms)^```yaml\n(.*?)^```", page("ci")))
+    (steps,) = [each["jobs"]["evals"]["steps"] for each in workflows if each["name"] == name]
+    write_tree(project.home, {"bin/gh": FAKE_GH})
+    env = project.env | {"GITHUB_REPOSITORY": "o/r", "NUMBER": "3"} | variables
+    env["PATH"] = f"{project.home}/bin:{env['PATH']}"
+    for step in steps:
+        if step.get("name") in ("Evaluate", "Comment", "Draw the trend"):
+            subprocess.run(["bash", "-ec", step["run"]], cwd=project.root, env=env, check=True)
+
+
+def test_the_pull_request_job_keeps_one_comment(my_plugin):
+    needs("git")
+    identity = "-c user.name=t -c user.email=t@example.invalid"
+    history = f"git init -qb main && git add . && git {identity} commit -qm x"
+    subprocess.run(
+        f"{history} && git branch origin/main", shell=True, check=True, cwd=my_plugin.root
+    )
+    run_job(my_plugin, "evals", GITHUB_BASE_REF="main")
+    my_plugin.write({"skills/helper/SKILL.md": SKILL + "More."})
+    run_job(my_plugin, "evals", GITHUB_BASE_REF="main")
+    comment = (my_plugin.home / "posted").read_text()
+    assert comment.count("<!-- plugineval -->") == 1
+    assert "No regression found" in comment
+
+
+def test_the_nightly_job_adds_to_the_trend(my_plugin):
+    for night in ("1", "2"):
+        run_job(my_plugin, "nightly evals", GITHUB_RUN_ID=night, GITHUB_RUN_ATTEMPT="1")
+    assert "2 passes" in (my_plugin.home / "eval-results/trend.html").read_text()
 
 
 def test_the_python_example(my_plugin):
