@@ -29,8 +29,9 @@ def given(project, files, **execution):
 
 
 def subtypes(run):
-    lines = Path(run.trace_path).read_text().splitlines()
-    return [json.loads(line).get("subtype") for line in lines]
+    """One for each line but the model's, whose thinking a recording leaves out."""
+    lines = map(json.loads, Path(run.trace_path).read_text().splitlines())
+    return [line.get("subtype") for line in lines if line["type"] != "assistant"]
 
 
 def sent(project, kind):

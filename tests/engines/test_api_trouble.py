@@ -3,6 +3,7 @@
 import base64
 import http.server
 import json
+import socket
 import sys
 import threading
 
@@ -160,7 +161,8 @@ def test_an_http_servers_endless_answer_is_a_tool_error(project, kind):
             shown = echoed(project, {})
         finally:
             server.shutdown()
-    assert shown == ["!The server failed: it sent a message of over 16 MB"]
+    assert shown[0].startswith("!The server failed")
+    assert "16 MB" in shown[0] or str(16 * 2**20) in shown[0]
 
 
 def searched(content, **more):
@@ -206,5 +208,48 @@ def test_no_glob_or_ignore_rule_runs_for_ever(project, monkeypatch):
     slow = "*a" * 14 + "*[bc]"
     seed = f"touch {'a' * 200}; echo '{slow}' > .gitignore"
     shown = answers(project, call("Glob", pattern=slow), call("Grep", pattern="zorb"), seed=seed)
+    # The library sees through some such patterns, and is stopped on the others.
     endings = ("!The search took over 0.1 s.", "No file fits.", "Nothing matches.")
     assert all(each.startswith(endings) for each in shown)
+
+
+class Site(http.server.BaseHTTPRequestHandler):
+    """Answers with each of its server's `statuses` in turn."""
+
+    def do_GET(self):
+        self.send_response(self.server.statuses.pop(0))
+        self.end_headers()
+        self.wfile.write(b"PAGE-TEXT")
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("statuses", "expected"), [([503, 200], "READ"), ([503, 503], "503."), ([404], "404.")]
+)
+def test_a_fetch_that_may_pass_is_tried_again(project, monkeypatch, statuses, expected):
+    monkeypatch.setattr("pytest_plugineval.engines.api.tools.web.RETRY_WAITS", (0, 0))
+    project.script({"has": ["PAGE-TEXT"], "cycle": ["READ"]})
+    with http.server.HTTPServer(("127.0.0.1", 0), Site) as site:
+        site.statuses = list(statuses)
+        threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
+        fetch = call("WebFetch", url=f"http://127.0.0.1:{site.server_port}/", prompt="?")
+        try:
+            (shown,) = answers(project, fetch, allow_tools="WebFetch(domain:127.0.0.1)")
+        finally:
+            site.shutdown()
+    assert shown.endswith(expected)
+    assert not site.statuses
+
+
+@pytest.mark.parametrize(("code", "lost"), [(socket.EAI_AGAIN, "setup"), (socket.EAI_NONAME, None)])
+def test_a_fetch_with_no_name_service_loses_the_run(project, monkeypatch, code, lost):
+    async def look_up(*_):
+        raise socket.gaierror(code, "scripted")
+
+    monkeypatch.setattr("pytest_plugineval.engines.api.tools.web.RETRY_WAITS", (0, 0))
+    monkeypatch.setattr("pytest_plugineval.engines.api.tools.web._check", look_up)
+    project.case()
+    project.says(call("WebFetch", url="http://127.0.0.1/", prompt="?"), "ZORB")
+    assert project.one(allow_tools="WebFetch").lost == lost

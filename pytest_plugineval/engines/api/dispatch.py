@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 from ...errors import SetupError, ToolError
 from ...permissions.grants import canonical
+from ...processes.machine import MachineBusy, is_shortage
 from ...text import Json
 from .hooks import HookAnswers, Hooks
 from .rules import rule_fits
 from .tools.base import Denied, PreparedCall, Refused, Tool, ToolContext, ToolResult
 
-_EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,9 @@ class _HookedCall:
         try:
             return await prepared(self.context)
         except OSError as error:
-            if error.errno in _EXHAUSTED:
+            if is_shortage(error):
+                raise MachineBusy(f"{self.name} failed ({error.strerror})") from None
+            if error.errno in _DISK_FAULTS:
                 raise SetupError(f"{self.name} failed on this machine: {error.strerror}") from None
             raise ToolError(f"{error.strerror}: {error.filename}") from None
 

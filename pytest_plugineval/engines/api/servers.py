@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import errno
-import os
 import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -11,6 +9,7 @@ from typing import Any, Literal
 from ...errors import SetupError
 from ...files import MIB
 from ...processes.child import OUTPUT_LIMIT, OutputBuffer
+from ...processes.machine import MachineBusy, is_shortage, says_shortage
 from ...subject.plugin import Server
 from ...text import Json, one_line
 from ...workspace.workspace import Workspace
@@ -19,13 +18,10 @@ from .background import BackgroundTasks
 
 START_SECONDS = 30
 
-# How programs say that the machine has run out of something.
-_EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EAGAIN)
-_EXHAUSTION = re.compile(
-    "|".join(
-        [*map(os.strerror, _EXHAUSTED), r"\bE(MFILE|NFILE|NOMEM|NOSPC)\b", "start new thread"]
-    ),
-    re.IGNORECASE,
+# A server's own words for a machine that has run out of something.
+_EXHAUSTED = re.compile(
+    r"[Tt]oo many open files|Cannot allocate memory|No space left|start new thread"
+    r"|\b(EMFILE|ENFILE|ENOMEM|ENOSPC|MemoryError)\b"
 )
 
 Mode = Literal["auto", "legacy"]
@@ -60,18 +56,16 @@ class Connection:
         return {"name": self.name} | ({"status": "connected"} if self.client else failed)
 
     def explain(self, error: BaseException) -> str:
-        """Why the server failed. Raises SetupError if the machine is the cause."""
+        """Why the server failed. Raises MachineBusy if the machine is the cause."""
         if self.has_overflowed:
             self.has_overflowed = False
             return f"it sent a message of over {OUTPUT_LIMIT // MIB} MB"
         error = _innermost(error)
         printed = self.errors.take()
-        exhaustion = _EXHAUSTION.search(f"{error} {error.__cause__} {printed[-2000:]}")
-        if exhaustion:
-            raise SetupError(
-                f"the MCP server {self.name} failed on this machine ({exhaustion[0]}); "
-                "raise that limit, or lower --eval-concurrency"
-            )
+        last_words = f"{error} {error.__cause__ or ''} {printed[-2000:]}"
+        if is_shortage(error) or says_shortage(last_words) or _EXHAUSTED.search(last_words):
+            detail = one_line(printed[-200:] or str(error))
+            raise MachineBusy(f"the MCP server {self.name} had no room to run ({detail})")
         reason = str(error) or type(error).__name__
         return reason if self.client else one_line(printed[-300:] or reason, 300)
 

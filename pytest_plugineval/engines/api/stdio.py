@@ -16,6 +16,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from ...jsontext import parse_received
 from ...processes.child import OUTPUT_LIMIT, Child, JsonLines, OutputBuffer
+from ...processes.machine import start_patiently
 from ...text import scrub
 
 MOST_UNREAD = 10_000  # messages
@@ -51,7 +52,9 @@ async def stdio(
             child.send(f"{text}\n".encode())
 
     with deliver, incoming, outgoing, unsent:
-        child = Child(argv, cwd, env, receive, errors.add)
+        child = await start_patiently(
+            lambda: Child(argv, cwd, env, receive, errors.add), "an MCP server"
+        )
         child.on_exit = deliver.close
         sending = asyncio.create_task(send())
         try:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from ....errors import ToolError
 from ....files import inside, walk
+from ....processes.machine import is_shortage
 from ....settings import split_tools
 from ....text import plural
 from .base import BuiltInCall, ToolContext, ToolResult
@@ -219,7 +220,9 @@ def _text(path: str) -> str | None:
         if not os.path.isfile(path) or os.path.getsize(path) > LARGEST_FILE:
             return None
         data = Path(path).read_bytes()
-    except (FileNotFoundError, PermissionError):  # any other failure is the machine's
+    except OSError as error:
+        if is_shortage(error):
+            raise
         return None
     return None if b"\0" in data[:8192] else data.decode("utf-8-sig", "replace")
 

@@ -14,6 +14,7 @@ PREVIEW = 2000
 def output_file(context: ToolContext) -> Iterator[tuple[Path, IO[str]]]:
     """A new file that the agent may read."""
     path = context.workspace.folders.tmp / f"output-{context.background.next_id()}.txt"
+    path.parent.mkdir(exist_ok=True)  # a run that starts no process has none yet
     # Commands can write in this folder; "x" will not follow a link that one has put here.
     with path.open("x", encoding="utf-8", errors="replace") as file:
         yield path, file
