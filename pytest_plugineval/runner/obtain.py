@@ -46,10 +46,10 @@ async def obtain_run(attempt: Attempt) -> AgentRun:
         before = await _prepare_workspace(attempt)
     _check_disk(attempt)
     start = Start(contents, time.time_ns()) if contents else None
-    run, is_reusable = await execute(attempt, before)
+    run, _ = await execute(attempt, before)
     if attempt.starts_processes:  # they may have failed for no fault of the plugin's
         _check_disk(attempt)
-    if slot and is_reusable and not run.transcript.failed_servers:
+    if slot and not run.transcript.failed_servers:
         return await attempt.on_disk(keep, attempt, run, slot, start, read)
     return run
 

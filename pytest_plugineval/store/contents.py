@@ -17,6 +17,7 @@ from .digests import file_digest
 from .private import is_env_file, is_private_file, is_private_folder
 
 _LARGEST_COPIED = 64 * MIB
+_OUTPUTS_DEPTH = 2
 _LITTER = re.compile(r"__pycache__|\.(DS_Store|.+\.sw[a-p]|#.+|[0-9a-f]{32}\.partial)|.+~")
 _INCIDENTAL_FILE = re.compile(
     r"(?i)(readme|change_?log|changes|history|licen[cs]e|copying|notice)([._-][\w-]+)?"
@@ -109,6 +110,7 @@ class _Survey:
         self._secrets = [os.fsencode(secret) for secret in secrets]
         self._project = project_of(root)
         self._seen = {root}
+        self._plugin = plugin
         self._references = find_references(plugin, self._is_private_folder)
         self.contents = Contents(root, self._references)
         self._add_folder(root)
@@ -136,7 +138,11 @@ class _Survey:
         if not is_root and (is_installed(folder) or is_cache(folder.name)):
             is_used = folder.name == "node_modules" or self._references.names(folder)
             (contents.in_place if is_used else contents.incidental).append(folder)
+            holds_packages = folder.name == "node_modules" or (folder / "pyvenv.cfg").exists()
+            self._find_private(real(folder), 1 if holds_packages else _OUTPUTS_DEPTH)
             return
+        if self._is_anothers_skill(folder):
+            contents.incidental.append(folder)
         is_top = folder.parent == self._root
         if is_top and folder.name in _INCIDENTAL_FOLDERS and self._is_unnamed(folder):
             contents.incidental.append(folder)
@@ -144,6 +150,26 @@ class _Survey:
         names = _names_in(folder)
         for name in names:
             self._add(folder / name, names)
+
+    def _find_private(self, folder: Path, depth: int) -> None:
+        """Near the top of a folder too large to walk. Results are often written to `target/`."""
+        names = _names_in(folder)
+        for path in (folder / name for name in names):
+            if path.is_symlink():
+                continue
+            if self._is_private(path, names):
+                self.contents.private.append(path)
+            elif depth > 1 and path.is_dir():
+                self._find_private(path, depth - 1)
+
+    def _is_anothers_skill(self, folder: Path) -> bool:
+        """Several entries of a marketplace may share one root, each with some of its skills."""
+        plugin = self._plugin
+        if not (plugin.entry and inside(folder, self._root) and (folder / "SKILL.md").is_file()):
+            return False
+        is_own = any(inside(real(skill.path), folder) for skill in plugin.skills)
+        is_below_own = any(inside(folder, real(skill.path).parent) for skill in plugin.skills)
+        return not (is_own or is_below_own or self._references.names(folder))
 
     def _add_file(self, file: Path) -> None:
         contents = self.contents
@@ -154,7 +180,8 @@ class _Survey:
             contents.in_place.append(file)
             return
         contents.files.append(file)
-        if file.parent == self._root and self._is_incidental(file, size):
+        is_catalog = file == self._root / ".claude-plugin/marketplace.json"  # `outline` covers it
+        if is_catalog or (file.parent == self._root and self._is_incidental(file, size)):
             contents.incidental.append(file)
 
     def _is_incidental(self, file: Path, size: int) -> bool:
@@ -231,10 +258,11 @@ class _Survey:
         return folder in self._hidden or is_private_folder(folder, _names_in(folder))
 
     def _is_material(self, path: Path) -> bool:
-        """Whether it is a sample that a skill hands out, as a skill about evals or setups would."""
+        """Whether it is a skill's own: a sample that it hands out, or its scripts' settings."""
         folders = Path(self.contents.name_of(path)).parts[:-1]
         is_in_material = not _MATERIAL.isdisjoint(folders) and path.name != ".git"
-        return is_in_material and self._references.names(path)
+        is_skills_setting = is_env_file(path) and folders[:1] == ("skills",)
+        return (is_in_material or is_skills_setting) and self._references.names(path)
 
     def _holds_secret(self, path: Path) -> bool:
         if not (path.name.startswith(".env") and path.is_file() and os.access(path, os.R_OK)):

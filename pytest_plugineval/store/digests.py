@@ -63,7 +63,7 @@ class Trees:
         self._locks: dict[Path, threading.Lock] = defaultdict(threading.Lock)
 
     def leave_out(self, paths: Iterable[Path]) -> None:
-        """These will not count where a link leads to them."""
+        """These will not count as part of a folder."""
         self._left_out.update(map(str, paths))
 
     def digest(self, root: Path) -> str:
@@ -89,7 +89,7 @@ def _files(
     """Each file's name and path. Follows links, as the agent's tools and hooks would."""
     try:
         mode = os.stat(path).st_mode
-        if stat.S_ISREG(mode):
+        if stat.S_ISREG(mode) and not (name and path in left_out):
             yield name, path
         if not stat.S_ISDIR(mode):
             return

@@ -101,15 +101,17 @@ class FrozenCopy:
         """Those of the incidental files and folders that a run's tools may have read."""
         given = "\n".join(json.dumps(call.input, ensure_ascii=False) for call in calls)
         roots = "|".join(re.escape(str(root)) for root in (self.root, self.contents.root))
-        first_parts = set(re.findall(rf"(?:{roots})(?:/([\w.@+-]+)(?![\w.@+*?\[{{-]))?", given))
-        if not first_parts:
+        # Each as far as its first wildcard, and relative to the plugin.
+        reached = set(re.findall(rf"""(?:{roots})/?([^\s"'\\*?\[{{;|&)]*)""", given))
+        if not reached:
             return []
-        is_searched = bool(first_parts & {"", ".", ".."})
+        starts = tuple("" if ".." in path else path.removeprefix("./") for path in reached)
         copied = {*self.contents.files, *self.contents.folders}
         return [
             path
             for path in self.contents.incidental
-            if path.name in given or (is_searched and path in copied)
+            if path.name in given
+            or (path in copied and self.contents.name_of(path).startswith(starts))
         ]
 
     def _copy(self) -> None:

@@ -91,10 +91,12 @@ def project_of(root: Path) -> Path | None:
 
 def find_references(plugin: Plugin, is_left_out: Callable[[Path], bool]) -> References:
     """`is_left_out` tells the folders not to look into."""
-    # A marketplace's entry may declare these, and it lies in none of the plugin's files.
+    # These may be declared in a marketplace's entry, or in a file of any name.
     declared = [" ".join([hook.text, *(hook.args or ())]) for hook in plugin.hooks]
     declared += [json.dumps(server.config) for server in plugin.servers]
-    return _Reader(plugin.root, is_left_out).read("\n".join(declared))
+    declared += [json.dumps(plugin.entry)] if plugin.entry else []
+    skills = [real(skill.path) for skill in plugin.skills]
+    return _Reader(plugin.root, is_left_out).read(skills, "\n".join(declared))
 
 
 def references_of_scripts(folder: Path, scripts: Iterable[Path]) -> References:
@@ -121,7 +123,8 @@ class _Reader:
         around = [each for each in root.parents if project and inside(each, project)]
         self._around = around or list(root.parents[:1])
 
-    def read(self, text: str) -> References:
+    def read(self, skills: Iterable[Path], text: str) -> References:
+        self._queue(skills)
         self._index(self._root, ())
         self._read_text(text, self._root / "plugin.json")
         return self._read_pending()
@@ -170,14 +173,15 @@ class _Reader:
 
     def _index_file(self, path: Path, parts: tuple[str, ...]) -> None:
         name = parts[-1]
-        self._by_name[name].append(path)
+        if name != "SKILL.md":  # it may be another plugin's, in the same root
+            self._by_name[name].append(path)
         for folder in parts[:-1]:
             self._by_folder[folder].append(path)
         if not is_prose(path):
             is_package = name.startswith(("index.", "__init__.", "__main__."))
             self._by_module[path.parent.name if is_package else path.stem].append(path)
         is_setting = name in _ENTRY_FILES and parts[:-1] in ((), (".claude-plugin",))
-        if is_setting or name == "SKILL.md" or parts[0] in _ENTRY_FOLDERS:
+        if is_setting or parts[0] in _ENTRY_FOLDERS:
             self._queue([path])
 
     def _note_path(self, parts: Iterable[str]) -> None:

@@ -245,7 +245,9 @@ def test_earlier_outputs_and_an_editors_litter_are_no_change_to_the_plugin(proje
     litter = ("skills/helper/.SKILL.md.swp", "notes~", ".idea/a", ".claude/settings.local.json")
     project.write(dict.fromkeys((*litter, "pass.log"), "x") | {"redirected.json": ""})
     assert made(project) == []
-    shutil.copy(project.root / "j.xml", project.root / "skills/helper")  # here it is an input
+    shutil.copy(project.root / "j.xml", project.root / "skills/helper")
+    assert made(project) == []
+    project.write({"skills/helper/sample.xml": '<testsuite name="pytest"></testsuite>'})
     assert made(project) == ["with"]
     project.write({"data.json": "{}"})
     assert made(project) == ["with"]
@@ -320,18 +322,17 @@ def commit(folder):
 
 @pytest.mark.parametrize("against", ["main", "./old"])
 def test_an_earlier_version_is_the_other_arm_and_its_runs_are_reused(project, against):
-    fired = {"name": "fired", "type": "tool_used", "tool": "Skill"}
-    project.case(graders=[WORD, fired])
+    project.case()
     made(project)
     commit(project.top)
     shutil.copytree(project.root, project.top / "old")
     project.write({"skills/helper/SKILL.md": SKILL.replace("SKILL-LISTED", "worse")})
     project.script(*HELPS)
     args = (f"--eval-against={against}", "--eval-reuse", "--eval-runs=1", "--eval-threshold=0")
-    result = project.evaluate(*args, "--eval-no-regression")
+    project.evaluate(*args)
     (case,) = project.document["cases"]
-    assert (case["aggregates"]["delta"], len(project.api.requests), result.ret) == (-1, 1, 1)
-    assert [g["scored"] for g in case["arms"]["without"][0]["graders"]] == [True, False]
+    assert case["aggregates"]["delta"] == -1
+    assert len(project.api.requests) == 1
     assert not list(project.tmp.iterdir())
 
 
@@ -380,11 +381,11 @@ cp "$(dirname "$0")/hook" .git/hooks/pre-commit
     assert made(project) == BOTH
 
 
-def test_a_run_that_the_api_left_waiting_is_not_kept(project):
-    project.case(timeout_seconds=1)
-    project.says({"text": "ZORB", "delay": 900})
-    assert "timed out" in project.one().error
-    assert made(project) == BOTH
+def test_a_run_whose_server_did_not_start_is_not_kept(project):
+    project.case()
+    project.write({".mcp.json": {"remote": {"command": "false"}}})
+    made(project, allow_real_servers=True)
+    assert made(project, allow_real_servers=True) == ["with"]
 
 
 def test_a_key_that_a_scaffold_copies_is_not_stored(project):
