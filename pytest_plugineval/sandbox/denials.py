@@ -4,6 +4,7 @@ The kernel does not report what a sandbox refused. So this goes by the program's
 checks each path in them against the view and the real machine.
 """
 
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -79,6 +80,8 @@ def _is_withheld(view: View, named: str, has_failed: bool, may_write: bool) -> b
     # What the host has under that name is likely left from the plugin's everyday use.
     if is_private and (not has_failed or TMP in (path, path.parent)):
         return False
+    if "*" in path.name:  # a shell leaves a pattern as written when it finds nothing
+        return any(view.mode_of(real(each)) == "hide" for each in glob.iglob(str(path)))
     if os.path.lexists(path):
         return path != path.parent
     return may_write and path.parent != Path("/") and os.path.isdir(path.parent)

@@ -89,6 +89,7 @@ class PluginCode:
         if not await self.is_confined(warn):
             done = await self._processes.run(argv, cwd=cwd, env=env, stdin=stdin, timeout=timeout)
         else:
+            self._show_options(env)
             launcher = await self._started_launcher()
             with self._own_env_file(env) as own:
                 done = await self._processes.run(
@@ -155,14 +156,14 @@ class PluginCode:
     @property
     def _policy(self) -> Policy:
         policy = self._base_policy()
-        sources = [
-            source
-            for source in self._sandbox.editable_sources
-            if not any(inside(real(source), hidden) for hidden in policy.hidden)
+        extras = [
+            path
+            for path in (*self._shown, *self._sandbox.editable_sources)
+            if not any(inside(real(path), hidden) for hidden in policy.hidden)
         ]
         return replace(
             policy,
-            readable=[*policy.readable, *self._shown, *sources],
+            readable=[*policy.readable, *extras],
             writable=[*policy.writable, self._folder / "exports"],
             private_tmp=self._folder / "tmp",
         )
@@ -170,6 +171,13 @@ class PluginCode:
     @cached_property
     def _view(self) -> View:
         return self._sandbox.view(self._policy)
+
+    def _show_options(self, env: Mapping[str, str]) -> None:
+        """A file or folder that the user gave as one of the plugin's options is referred to too."""
+        for name, value in env.items():
+            is_path = name.startswith("CLAUDE_PLUGIN_OPTION_") and os.path.isabs(value)
+            if is_path and os.path.exists(value) and not inside(self._folders.root, real(value)):
+                self.show(Path(value))
 
     def _new_control(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._folder))

@@ -94,6 +94,18 @@ def test_a_hook_imports_a_package_that_was_installed_as_editable(project, outsid
     assert "answers.txt" not in told(project)
 
 
+def test_a_hook_reads_what_the_plugin_and_its_options_refer_to(project, outside):
+    write_tree(outside, {"named": "BY-PATH", "option": "BY-OPTION"})
+    option = {"type": "file", "title": "t", "description": "d", "default": f"{outside}/option"}
+    manifest = {"name": "demo", "userConfig": {"rules": option}}
+    project.write({".claude-plugin/plugin.json": manifest, "../shared/lib.sh": "echo BESIDE"})
+    command = f'cat {outside}/named "$CLAUDE_PLUGIN_OPTION_RULES"'
+    hooks(project, SessionStart=f'{command}; . "$CLAUDE_PLUGIN_ROOT/../shared/lib.sh"')
+    project.says("ZORB")
+    project.one(allow_tools=["Write"])
+    assert "BY-PATHBY-OPTIONBESIDE" in told(project)
+
+
 def test_a_hook_is_no_way_to_the_answers(project):
     project.write({"evals/main/answer": "export A=SECRET"})
     answer = project.root / "evals/main/answer"
@@ -113,9 +125,12 @@ def test_a_hook_is_no_way_to_the_answers(project):
         "exec 2>/dev/null; echo x >> {outside}/log",
         "python3 -c \"open('{outside}/log', 'a')\"",
         'touch "$CLAUDE_PLUGIN_ROOT/log"',
+        'cat "$EVAL_NOTES"/*.md; true',
     ],
 )
 def test_a_hook_that_the_sandbox_stops_loses_the_run(project, outside, command):
+    write_tree(outside, {"rules.md": ""})
+    project.env["EVAL_NOTES"] = str(outside)
     hooks(project, PreToolUse=command.format(outside=outside))
     project.says(WRITE, "ZORB")
     run = project.one(allow_tools=["Write"])
