@@ -21,6 +21,7 @@ from ..suite.suite import Suite
 from ..text import plural
 from .estimate import estimate
 from .graders import Findings
+from .plugins import PluginFindings
 from .portability import differences
 
 _HOOK = "pytest_plugineval_graders"
@@ -48,16 +49,14 @@ def check_up(target: str, given: Mapping[str, Any]) -> Checkup:
         cases = [planned.case for planned in suite.loaded]
         errors, unchecked = _errors(suite)
         findings, sandbox = asyncio.run(_probe(suite))
-        unsupported = [
-            f"{plugin.name} needs --engine claude-code for {', '.join(plugin.unsupported)}"
-            for plugin in suite.plugins
-            if plugin.unsupported and not suite.engine.runs_every_part
-        ]
+        plugins = PluginFindings(suite)
+        errors = [*plugins.errors, *errors]
         sections = {
             "Errors": errors,
             "Graders that cannot fail or cannot pass": findings.graders,
             "Skills that no case exercises": findings.unexercised,
-            "Warnings": [*suite.warnings, *unchecked, *findings.warnings, *unsupported],
+            "Warnings": [*suite.warnings, *unchecked, *findings.warnings, *plugins.warnings],
+            "The model is shown": list(plugins.shown),
             "The suite needs": list(_needs(suite.loaded, undecided)),
             "Sandbox": [sandbox],
             "Under `claude plugin eval`": [line for case in cases for line in differences(case)],

@@ -10,11 +10,15 @@ from ..graders.tools import ToolUsed
 from ..suite.case import Case
 from ..suite.formats.graderfiles import EVALUATORS_NAME
 
+_OTHER_TOOLS_FORMATS = ("evals_json", "triggers")  # it reads nothing of these files
 _REFUSED = "the case would not load"
 
 
 def differences(case: Case) -> Iterator[str]:
     """A line for each, starting with its file."""
+    if case.origin.format in _OTHER_TOOLS_FORMATS:
+        yield from case.origin.differences
+        return
     if case.dataset:
         yield f"{case.location.folder}/dataset: ignored, so the prompt would run once, unfilled"
     yield from case.origin.differences

@@ -1,4 +1,4 @@
-"""Find what is wrong with a suite, and what it will need and cost, for free.
+"""Find what is wrong with a plugin or its suite, and what a pass needs and costs, for free.
 
 Makes no request and runs none of the target's code. Give it the flags that you give to `run`.
 Exits with 1 if a case cannot load or start.

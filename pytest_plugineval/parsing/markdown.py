@@ -6,9 +6,7 @@ from pathlib import Path
 import frontmatter
 from frontmatter.default_handlers import BaseHandler
 
-from ..errors import FileError
 from ..files import read_text
-from .partfile import read_part
 from .yamlfile import Map, SourceLine, parse_mapping
 
 
@@ -48,9 +46,3 @@ def read_markdown(path: Path) -> tuple[Map | None, str]:
     handler = _LocatingHandler(path, text)
     _, body = frontmatter.parse(text, handler=handler)
     return handler.front, body
-
-
-def read_loose_markdown(path: Path) -> tuple[Map, str, FileError | None]:
-    """As Claude Code reads a plugin's files."""
-    part = read_part(path)
-    return part.front, part.body, next(iter(part.slips), None)

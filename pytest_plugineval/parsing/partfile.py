@@ -18,6 +18,8 @@ from .yamlfile import Map, SourceLine, parse_mapping
 _BLOCK = re.compile(r"---\s*\n(.*?)---\s*", re.DOTALL)
 _ENTRY = re.compile(r"^([A-Za-z_-]+):[ \t]+(.+)$", re.MULTILINE)
 _TROUBLESOME = re.compile(r"[{}\[\]*&#!|>%@`]|: ")
+# In a file with CRLF, one such value stops the second try.
+_AMBIGUOUS = re.compile(r"""\s#|^["'|>!]|^[&*]\S|^\{.*\}$|^\[.*[^\]]$""")
 _SHOWN_KEYS = ("description", "when_to_use")
 # Claude Code's parser takes these and libyaml does not.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufeff]")
@@ -47,6 +49,7 @@ def read_part(path: Path) -> PartFile:
 
 def parse_part(path: Path, text: str) -> PartFile:
     """`path` is the file that the text stands in."""
+    has_crlf = text.partition("\n")[0].endswith("\r")
     text = text.replace("\r\n", "\n")
     top = SourceLine(path, 1)
     block = _BLOCK.match(text)
@@ -65,7 +68,7 @@ def parse_part(path: Path, text: str) -> PartFile:
         part.slips += _cut_by_comments(part.front, written, start)
     except FileError as error:
         try:
-            part.front = _parse(_repaired(written), start)
+            part.front = _parse(_repaired(written, has_crlf=has_crlf), start)
         except FileError:
             problem = f"Claude Code ignores this whole frontmatter: {error.problem}"
             part.slips.append(FileError(path, error.line, problem))
@@ -86,7 +89,7 @@ def _why_missed(text: str) -> str | None:
 
 
 def _parse(text: str, start: SourceLine) -> Map:
-    lines = _TEMPLATE.sub(r"\1{}", text).split("\n")
+    lines = [line if line.strip(" \t") else "" for line in _TEMPLATE.sub(r"\1{}", text).split("\n")]
     try:
         tokens = list(yaml.scan("\n".join(lines), yaml.CSafeLoader))
     except yaml.YAMLError:
@@ -112,7 +115,10 @@ def _parse(text: str, start: SourceLine) -> Map:
     return parse_mapping("\n".join(lines), start, repeats=True)
 
 
-def _repaired(text: str) -> str:
+def _repaired(text: str, *, has_crlf: bool) -> str:
+    troublesome = (value for _, value in _ENTRY.findall(text) if _is_troublesome(value))
+    if has_crlf and any(map(_AMBIGUOUS.search, troublesome)):
+        return text
     quoted = _ENTRY.sub(_quoted, text)
     return re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), quoted)
 
@@ -120,10 +126,12 @@ def _repaired(text: str) -> str:
 def _quoted(entry: re.Match[str]) -> str:
     """This also quotes the `|` or `>` of a block, which then breaks."""
     key, value = entry.groups()
+    return f"{key}: {json.dumps(value, ensure_ascii=False)}" if _is_troublesome(value) else entry[0]
+
+
+def _is_troublesome(value: str) -> bool:
     is_quoted = value[0] == value[-1] and value[0] in "'\""
-    if is_quoted or _is_list(value) or not _TROUBLESOME.search(value):
-        return entry[0]
-    return f"{key}: {json.dumps(value, ensure_ascii=False)}"
+    return bool(_TROUBLESOME.search(value)) and not is_quoted and not _is_list(value)
 
 
 def _is_list(value: str) -> bool:

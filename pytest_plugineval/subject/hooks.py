@@ -77,7 +77,7 @@ class DeclaredHooks:
         wrapped = f'write {{"hooks": {_EVENT_MAP}}}'
         if not isinstance(content, dict):
             slip = Slip((), f"this must be an object; {wrapped}")
-            self._note(slip, is_fatal=may_hold_guard(content))
+            self._note(slip, is_fatal=may_hold_guard(content, 1) or _names_guard(content))
             return
         for key, value in content.items():
             if key != "hooks" and (key == "matcher" or may_hold_guard({key: value})):

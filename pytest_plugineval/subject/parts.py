@@ -153,10 +153,15 @@ class _PartsReader:
             if path.name.lower() == "skill.md" and path != top
         }
         for folder, paths in folders.items():
-            if any(parent in skill_files for parent in folder.parents):
-                continue
-            is_skill = folder in skill_files
-            for path in [skill_files[folder]] if is_skill else paths:
+            holders = [each for each in (folder, *folder.parents) if each in skill_files]
+            skill_file = skill_files[holders[-1]] if holders else None
+            for path in paths:
+                is_skill = path == skill_file
+                if skill_file and not is_skill:
+                    if _reads_like_a_skill(path):
+                        owner = os.path.relpath(skill_file, self._root)
+                        self._warn(path, f"this is no command but a file of {owner}; move it out")
+                    continue
                 part = self._file(path)
                 if part:
                     name = ":".join(_segments(folder if is_skill else path, top))
@@ -186,7 +191,7 @@ class _PartsReader:
         if part.path.suffix != ".json":  # the manifest may hold several
             first = self._skills_by_file.setdefault(real(part.path), skill)
             if first is not skill:
-                if first.id != skill.id:
+                if first.path != skill.path:
                     self._warn(part.path, f"this is left out: it is the same file as {first.id}")
                 return
         self._note_if_unseen(skill, is_explained=bool(part.slips))

@@ -66,12 +66,19 @@ SAVED = {
     "blank-lines": lambda text: f"\n\n{text}\n\n",
     "stray-spaces": lambda text: re.sub(r"(?m)^(---|type: .*|name: .*)$", r"\1 \t", text),
 }
+# Claude Code does not read these files when they are saved so; tests/subject has the warnings.
+NOT_BY_CLAUDE_CODE = {
+    "bom": ["hooks/hooks.json"],
+    "bom-crlf": ["hooks/hooks.json"],
+    "blank-lines": ["skills/helper/SKILL.md", "agents/lead.md"],
+}
 
 
 @pytest.mark.parametrize("saved", SAVED)
 def test_every_kind_of_file_reads_like_a_clean_one(project, saved):
     project.root = project.top / "my plugin (é)"
     project.write({name: SAVED[saved](text) for name, text in EVERY_KIND.items()})
+    project.write({name: EVERY_KIND[name] for name in NOT_BY_CLAUDE_CODE.get(saved, [])})
     project.write({f"{CASE}/graders/._a.md": b"\0\5\x16\7\xff", "evals/.DS_Store": b"\0"})
     calls = [call("Skill", skill="demo:helper"), call("mcp__plugin_demo_db__get", id="número")]
     reply = '{"seen": "' + "yes" * 7 + '"}'
@@ -129,7 +136,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("case.yaml", BOMB, "aliases expand this file too far"),
         ("case.yaml", "a: " + "[" * 100_000, "nested over 64 deep"),
         ("case.yaml", "a: &a [*a]", "names no anchor"),
-        ("expected/output.json", "[" * 100_000, "nested too deeply"),
+        ("expected/output.json", "[" * 100_000, "nested over 128 deep"),
         ("expected/output.json", '{\n"a": 1,\n}', "this is not valid JSON"),
     ],
     ids=lambda value: ascii(value)[:30],
