@@ -49,6 +49,10 @@ _ALWAYS = {
 _RELAYED = {
     "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",  # each request then says who is asking
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "3",  # only for reaching the relay, and for what it hands back
+    # It is not to look for a cloud's credentials on the machine.
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "METADATA_SERVER_DETECTION": "none",
     # The relay is silent until it has a whole reply, and the client has limits of its own.
     "API_TIMEOUT_MS": str(FOR_EVER_SECONDS * 1000),
     "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": str(FOR_EVER_SECONDS * 1000),
