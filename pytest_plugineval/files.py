@@ -1,6 +1,7 @@
 """Reads the files that users write, and writes ours whole or not at all."""
 
 import contextlib
+import errno
 import json
 import os
 import re
@@ -15,6 +16,8 @@ from .jsontext import OddJson, parse_written
 
 MIB = 1024 * 1024
 LEAST_FREE = 5 * MIB
+
+_MACHINE_TROUBLE = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
 
 
 def read_text(path: Path, limit: int = MIB) -> str:
@@ -102,7 +105,9 @@ def walk(
         try:
             with os.scandir(folder) as listing:
                 entries = list(listing)
-        except OSError:
+        except OSError as error:
+            if error.errno in _MACHINE_TROUBLE:  # passing over it would give a false listing
+                raise
             continue
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):

@@ -1,69 +1,160 @@
-"""How many runs and judge calls a pass makes, and what they cost last time."""
+"""How many runs and judge calls a pass with these options makes, and about what it costs."""
 
-import contextlib
-from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
-from ..errors import FileError
-from ..files import read_json
-from ..graders.built_in import traits_of
-from ..reports.wording import money
+from ..errors import UsageError
+from ..evaluation.confirm import most_gated_runs
+from ..evaluation.output import OutputPaths
+from ..graders.base import Grader
+from ..graders.built_in import options_of, traits_of
+from ..llm.models import resolve
+from ..llm.prices import is_priced
+from ..reports.wording import listing, money
 from ..results.document import DOCUMENT_NAME
+from ..results.folders import documents_in
+from ..runner.stored import StoredRuns
+from ..runs.agent_run import RunId
+from ..runs.arm import Arm
+from ..suite.planned import PlannedCase
 from ..suite.suite import Suite
 from ..text import plural
+from .earlier_costs import EarlierCosts, RunKind, agent_price, judges_price
 
-MOST_RESULTS = 10
+
+class _Batch(NamedTuple):
+    """One case's planned runs in one arm."""
+
+    model: str
+    new_runs: int
+    stored_runs: int
+    judgings: list[Grader]
+    """A grader for each judging that has to be paid for."""
+    run_usd: float | None
+    """One new run, without its judges. None if no earlier result tells."""
+    judging_usd: float
 
 
 def estimate(suite: Suite) -> list[str]:
-    """A line for the size of a pass, and one for its price."""
-    startable = [planned for planned in suite.loaded if not planned.case.setup_error]
-    runs: Counter[tuple[str, str]] = Counter()  # by case name and arm
-    judgings = 0
-    fewest_calls = 0
-    for planned in startable:
-        for arm in planned.arms.values():
-            runs[planned.case.name, arm.name] += planned.runs
-            calls = [traits_of(grader).judge_calls for grader in planned.grading_in(arm).graders]
-            judgings += planned.runs * sum(map(bool, calls))
-            fewest_calls += planned.runs * sum(calls)
-    judge_calls = "no judge calls"
-    if judgings:
-        judge_calls = f"{fewest_calls:,} to {fewest_calls + judgings:,} judge calls"
-    return [f"{plural(runs.total(), 'run')} and {judge_calls}", _price(suite, runs)]
+    """Lines for the size of a pass, its price, and what may add to them."""
+    settings = suite.settings
+    cases = [planned for planned in suite.loaded if not planned.case.setup_error]
+    if settings.replay:
+        runs = sum(len(planned.plans) for planned in cases)
+        return [f"{plural(runs, 'replayed run')}, at no cost"]
+    earlier = EarlierCosts(_results(suite))
+    stored = _stored(suite, cases) if settings.reuse else set()
+    batches = [
+        _batch(suite, planned, arm, earlier, stored)
+        for planned in cases
+        for arm in planned.planned_arms
+    ]
+    return [_size(batches), _price(batches), *_provisos(suite, cases)]
 
 
-def _price(suite: Suite, runs: Counter[tuple[str, str]]) -> str:
-    costs = _earlier_costs(suite, set(runs))
-    known = runs.keys() & costs.keys()
-    if not known:
-        return "There is no earlier result to price them from"
-    priced = sum(runs[each] for each in known)
-    total = sum(runs[each] * costs[each] for each in known) * runs.total() / priced
-    unpriced = runs.total() - priced
-    rest = f" ({plural(unpriced, 'new run')} at the others' mean)" if unpriced else ""
-    return f"About {money(total)}, going by earlier results{rest}"
-
-
-def _earlier_costs(suite: Suite, wanted: set[tuple[str, str]]) -> dict[tuple[str, str], float]:
-    """The mean cost of a run, from the newest result that has the case."""
-    paths = list(suite.results.glob(f"*/{DOCUMENT_NAME}"))
+def _results(suite: Suite) -> list[Path]:
+    roots = [*(target.root for target in suite.targets), *(each.root for each in suite.plugins)]
+    places = [suite.results, *dict.fromkeys(roots)]
     output = suite.settings.output_dir
     if output and (output / DOCUMENT_NAME).exists():
-        paths.append(output / DOCUMENT_NAME)
-    costs: dict[tuple[str, str], float] = {}
-    for path in sorted(paths, key=lambda each: -each.stat().st_mtime)[:MOST_RESULTS]:
-        if wanted <= costs.keys():
-            break
-        # Plain JSON, because validating a large document would take longer than all else here.
-        with contextlib.suppress(FileError, LookupError, TypeError, AttributeError):
-            for case in read_json(path, 2**28)["cases"]:
-                for arm, runs in case["arms"].items():
-                    each = [
-                        (run["costUsd"] or 0) + (run.get("reused", {}).get("savedUsd") or 0)
-                        for run in runs
-                        if run["graders"] and not run["skippedPaidGraders"]
-                    ]
-                    if any(each):  # a replay and an unknown price say nothing
-                        costs.setdefault((case["name"], arm), fmean(each))
-    return costs
+        places.append(output)
+    return documents_in(place for place in places if place.is_dir())
+
+
+def _stored(suite: Suite, cases: Sequence[PlannedCase]) -> set[RunId]:
+    output = OutputPaths(suite)
+    try:
+        store = StoredRuns(suite.settings, output.store_folder, [*suite.hidden, *output.files])
+    except UsageError:  # the engine is not installed here
+        return set()
+    return {plan.id for planned in cases for plan in planned.plans if store.holds(plan)}
+
+
+def _batch(
+    suite: Suite,
+    planned: PlannedCase,
+    arm: Arm,
+    earlier: EarlierCosts,
+    stored: set[RunId],
+) -> _Batch:
+    model = resolve(arm.model, suite.settings.environ)
+    plugin = " + ".join(each.name for each in planned.candidate.under_test)
+    samples = earlier.samples(RunKind(plugin, planned.case.name, bool(arm.under_test)), model)
+    grading = planned.grading_in(arm)
+    judges = grading.judge_models(suite.settings)
+    judged = [grader for grader in grading.graders if traits_of(grader).judge_calls]
+    reused = sum(plan.id in stored for plan in planned.plans_in(arm.name))
+    # A stored run keeps its votes on the rubrics that the case had when it last ran.
+    voted = {}
+    if samples and samples[0].case.judge_model == ", ".join(sorted(judges)):
+        voted = {each.name: each.config for each in samples[0].case.graders}
+    changed = [grader for grader in judged if voted.get(grader.name) != options_of(grader)]
+    judgings = _separately_judged(judged) * (planned.runs - reused)
+    judgings += _separately_judged(changed) * reused
+    return _Batch(
+        model=model,
+        new_runs=planned.runs - reused,
+        stored_runs=reused,
+        judgings=judgings,
+        run_usd=agent_price(samples, model),
+        judging_usd=judges_price(samples, judges) / max(len(_separately_judged(judged)), 1),
+    )
+
+
+def _separately_judged(graders: Sequence[Grader]) -> list[Grader]:
+    """With one grader standing for all those that share their requests."""
+    alone = [grader for grader in graders if not traits_of(grader).shares_requests]
+    sharing = {grader.type: grader for grader in graders if traits_of(grader).shares_requests}
+    return [*alone, *sharing.values()]
+
+
+def _size(batches: Sequence[_Batch]) -> str:
+    calls = [traits_of(grader).judge_calls for batch in batches for grader in batch.judgings]
+    judge_calls = "no judge calls"
+    if calls:
+        judge_calls = f"{sum(calls):,} to {sum(calls) + len(calls):,} judge calls"
+    size = f"{plural(sum(batch.new_runs for batch in batches), 'run')} and {judge_calls}"
+    reused = sum(batch.stored_runs for batch in batches)
+    return f"{size}, and reuses {plural(reused, 'stored run')}" if reused else size
+
+
+def _price(batches: Sequence[_Batch]) -> str:
+    if not any(batch.new_runs or batch.judgings for batch in batches):
+        return f"About {money(0)}: there is nothing to pay for"
+    models = sorted({batch.model for batch in batches if batch.new_runs})
+    unknown = [model for model in models if not is_priced(model)]
+    if unknown:
+        return f"There is no known price for {listing(unknown)}"
+    total = 0.0
+    unpriced = 0
+    for batch in batches:
+        run_usd = batch.run_usd
+        judging_usd = batch.judging_usd
+        if run_usd is None and batch.new_runs:
+            alike = [b.run_usd for b in batches if b.model == batch.model and b.run_usd is not None]
+            if not alike:
+                return "There is no earlier result to price them from"
+            run_usd = fmean(alike)
+            unpriced += batch.new_runs
+        if batch.judgings and not judging_usd:
+            judging_usd = fmean([each.judging_usd for each in batches if each.judging_usd] or [0])
+        total += batch.new_runs * (run_usd or 0) + len(batch.judgings) * judging_usd
+    rest = f" ({plural(unpriced, 'new run')} at the others' mean)" if unpriced else ""
+    on_models = f" on {listing(models)}" if models else ""
+    return f"About {money(total)}{on_models}, going by earlier results{rest}"
+
+
+def _provisos(suite: Suite, cases: Sequence[PlannedCase]) -> Iterator[str]:
+    settings = suite.settings
+    if settings.no_regression:
+        most = plural(most_gated_runs(cases), "run")
+        yield f"The gate adds runs of the cases that it suspects, up to {most} in all"
+    further = sum((each.most_runs - each.runs) * len(each.contrasts) for each in cases)
+    if further:
+        yield f"Cases that their first runs leave in doubt get up to {plural(further, 'more run')}"
+    if settings.reuse and any(planned.case.task.scaffold for planned in cases):
+        yield "Runs with a scaffold count as new, though some may prove to be stored"
+    if settings.max_cost_usd is not None:
+        yield f"No run starts once {money(settings.max_cost_usd)} is spent"

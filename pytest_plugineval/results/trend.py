@@ -164,8 +164,8 @@ class _Follower:
     def add(self, path: Path, document: Document) -> None:
         suite = document.suite
         cases = {self._identity(document, case): case for case in document.cases}
-        is_narrowed = suite.case_filter or suite.tag_filters or suite.selection
-        is_narrowed = is_narrowed or self._lacks_unchanged(document, cases)
+        is_filtered = suite.case_filter or suite.tag_filters or suite.selection
+        is_narrowed = is_filtered or self._lacks_unchanged(document, cases)
         marks = {each: self._mark(document, each, case) for each, case in cases.items()}
         point = Point(
             path=path,
