@@ -79,6 +79,8 @@ def _bedrock(environ: Environ, options: Json) -> Any:
         return unsigned
     if bearer:
         return anthropic.AsyncAnthropicBedrock(api_key=bearer, **options)
+    import boto3  # type: ignore  # noqa: F401  # it signs the requests
+
     return anthropic.AsyncAnthropicBedrock(
         aws_profile=variable(environ, "AWS_PROFILE"),
         aws_access_key=variable(environ, "AWS_ACCESS_KEY_ID"),
@@ -168,7 +170,9 @@ def _custom_headers(environ: Environ) -> dict[str, str]:
         if found:
             headers[found[1].lower()] = found[2]
         elif line.strip():
-            raise UsageError("each line of ANTHROPIC_CUSTOM_HEADERS must be `Name: value`, in ASCII")
+            raise UsageError(
+                "each line of ANTHROPIC_CUSTOM_HEADERS must be `Name: value`, in ASCII"
+            )
     return headers
 
 

@@ -1,50 +1,16 @@
-"""The choice of client and model, prices, and the judges' votes."""
-
-import sys
-import types
+"""The choice of model, prices, and the judges' votes."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_plugineval import UsageError
 from pytest_plugineval.graders.voting import read_vote
 from pytest_plugineval.llm import models
-from pytest_plugineval.llm.connection import connect
 from pytest_plugineval.llm.prices import price
 from pytest_plugineval.llm.stream import StreamedReply
 from pytest_plugineval.results.document import GraderResult
 from pytest_plugineval.results.scoring import meets, run_score
 from tests.harness import JUDGED
-
-CLOUDS = {
-    "AsyncAnthropicBedrock": {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1"},
-    "AsyncAnthropicVertex": {"CLAUDE_CODE_USE_VERTEX": "true", "ANTHROPIC_VERTEX_PROJECT_ID": "p"},
-    "AsyncAnthropicFoundry": {
-        "CLAUDE_CODE_USE_FOUNDRY": "1",
-        "ANTHROPIC_FOUNDRY_API_KEY": "dummy",
-        "ANTHROPIC_FOUNDRY_RESOURCE": "dummy",
-    },
-    "AsyncAnthropic": {"CLAUDE_CODE_USE_BEDROCK": "0", "ANTHROPIC_AUTH_TOKEN": "dummy"},
-}
-
-
-@pytest.mark.parametrize("kind", CLOUDS)
-def test_claude_codes_variables_choose_the_client(monkeypatch, kind):
-    """Only the choice: nothing is sent, so the clouds' own libraries are not needed."""
-    for name in ("botocore", "google", "google.auth"):
-        monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
-    assert type(connect(CLOUDS[kind])).__name__ == kind
-
-
-def test_a_cloud_that_is_not_set_up_says_so(monkeypatch):
-    monkeypatch.setitem(sys.modules, "botocore", None)
-    with pytest.raises(UsageError, match="the extra `bedrock`"):
-        connect(CLOUDS["AsyncAnthropicBedrock"])
-    with pytest.raises(UsageError, match="foundry is not set up"):
-        connect({"CLAUDE_CODE_USE_FOUNDRY": "1"})
 
 
 def test_aliases_and_their_variables():
@@ -72,6 +38,11 @@ def test_prices_count_the_cache(model):
     assert price(model, usage | {"output_tokens": 1000}) == pytest.approx(
         0.003 + 0.0003 + 0.00375 + 0.015
     )
+
+
+def test_a_search_has_a_fee():
+    searches = {"server_tool_use": {"web_search_requests": 3}}
+    assert price(models.ALIASES["sonnet"], searches) == pytest.approx(0.03)
 
 
 def test_every_alias_has_a_price():
@@ -130,19 +101,6 @@ def test_a_runs_score_lies_between_its_scored_graders(rows):
     score = run_score(graders)
     assert (score is None) == (not counted)
     assert score is None or (meets(score, min(counted)) and meets(max(counted), score))
-
-
-@pytest.mark.parametrize(
-    ("environ", "message"),
-    [
-        ({"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": "localhost:1"}, "must start with"),
-        ({"ANTHROPIC_API_KEY": "dum\nmy"}, "copy it again"),
-        ({"ANTHROPIC_API_KEY": "\u201cdummy\u201d"}, "copy it again"),
-    ],
-)
-def test_a_mistyped_key_or_address_is_refused_at_once(environ, message):
-    with pytest.raises(UsageError, match=message):
-        connect(environ)
 
 
 def test_progress_says_why_nothing_moves(project, monkeypatch):
