@@ -61,14 +61,15 @@ def test_bedrock_is_signed_outside_claude_code(project):
     del project.env["ANTHROPIC_API_KEY"]
     project.env |= {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "us-east-1"}
     project.env |= {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": KEY}
-    project.env["AWS_EC2_METADATA_DISABLED"] = "true"
+    project.env |= {"AWS_EC2_METADATA_DISABLED": "true", "CLAUDE_CODE_MAX_RETRIES": "0"}
     for name in ("ANTHROPIC_BEDROCK_BASE_URL", "HTTPS_PROXY"):
         project.env[name] = project.api.url
     project.env["NO_PROXY"] = "127.0.0.1"
     project.case()
     project.says(GLOB, "ZORB")
     environments = claude_environments(project)
-    assert project.one(**ENGINE).score == 1
+    run = project.one(**ENGINE)
+    assert (run.error, run.score) == (None, 1)
     assert all("AWS4-HMAC-SHA256" in head for head in project.api.heads)
     assert KEY not in json.dumps(environments)
 
