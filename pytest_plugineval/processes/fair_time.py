@@ -56,7 +56,7 @@ async def ends_within(
             raise MachineBusy(f"a process got only {used:.1f} s of the processor's time")
         is_repaying = owed > 0
         with clock.paused() if clock and is_repaying else contextlib.nullcontext():
-            elapsed = await _tick(ended)
+            elapsed = await _tick(ended, seconds - used)
         if ended.is_set():
             break
         usage = _usage(pid)
@@ -74,12 +74,12 @@ async def ends_within(
     return ended.is_set()
 
 
-async def _tick(ended: asyncio.Event) -> float:
+async def _tick(ended: asyncio.Event, left: float) -> float:
     """Returns how long it waited. All jobs wake together, to share one listing of processes."""
     start = time.monotonic()
     wake = math.ceil(start / TICK_SECONDS + 0.5) * TICK_SECONDS
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(wake - start):
+        async with asyncio.timeout(min(wake - start, max(left, TICK_SECONDS / 4))):
             await ended.wait()
     return time.monotonic() - start
 
