@@ -7,8 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from ..errors import SetupError
-from ..files import is_full
 from ..processes.threads import in_thread
 from ..runs.agent_run import AgentRun
 from ..store.archive import Start
@@ -44,11 +42,11 @@ async def obtain_run(attempt: Attempt) -> AgentRun:
     await attempt.admit()
     if before is None:
         before = await _prepare_workspace(attempt)
-    _check_disk(attempt)
+    attempt.folders.check_disk()
     start = Start(contents, time.time_ns()) if contents else None
     run, _ = await execute(attempt, before)
     if attempt.starts_processes:  # they may have failed for no fault of the plugin's
-        _check_disk(attempt)
+        attempt.folders.check_disk()
     if slot and not run.transcript.failed_servers:
         return await attempt.on_disk(keep, attempt, run, slot, start, read)
     return run
@@ -116,9 +114,3 @@ async def _prepare_workspace(attempt: Attempt) -> Listing:
     if attempt.task.scaffold:
         await attempt.workspace.scaffold(attempt.task.scaffold)
     return await attempt.on_disk(folders.listing)
-
-
-def _check_disk(attempt: Attempt) -> None:
-    scratch = attempt.folders.root.parent
-    if is_full(scratch):
-        raise SetupError(f"{scratch.parent} is full; make room, or set TMPDIR to another disk")

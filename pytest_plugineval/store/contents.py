@@ -51,8 +51,7 @@ class Contents:
     @property
     def leads_to_original(self) -> bool:
         """Whether a program in a copy of the plugin could end up in the original's files."""
-        is_named = any(inside(path, self.root) for path in self.references.absolute)
-        return is_named or any(inside(path, self.root) for path in self.in_place)
+        return bool(self.references.absolute or self.in_place)
 
     def digest(self, place_of: Callable[[Path], Path] = lambda path: path) -> str:
         """Of the files and links that are the plugin itself. It is the same in any checkout.

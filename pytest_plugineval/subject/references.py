@@ -6,6 +6,7 @@ This reads text, so it errs towards finding too much. What a named script names 
 import json
 import os
 import re
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,7 +20,10 @@ _ENTRY_FOLDERS = {"commands", "agents", "hooks", "bin", "output-styles", "monito
 _PROSE = (".md", ".markdown", ".txt", ".rst")
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
 _CACHES = {".git", "__pycache__", ".hypothesis", ".tox", ".nox"}
-_SYSTEM = re.compile(r"/(bin|sbin|lib\w*|etc|dev|proc|sys|usr/(?!src/)\w+)/")
+_SYSTEM = re.compile(
+    r"/(bin|sbin|lib\w*|etc|dev|proc|sys|run|nix|snap|System|Library|Applications|private"
+    r"|usr/(?!src/)\w+|var/(log|lib|run|cache)|opt/(homebrew|local)|home/linuxbrew)/"
+)
 _LARGEST_READ = 2 * MIB
 
 _NAME = r"[\w.@+-]+"
@@ -52,7 +56,7 @@ class References:
     outside: set[Path] = field(default_factory=set)
     """What lies outside the plugin and is reached by a path relative to it."""
     absolute: set[Path] = field(default_factory=set)
-    """The files that its code names by their absolute paths."""
+    """The files and folders that its code names by their absolute paths."""
     link_targets: set[Path] = field(default_factory=set)
     """Where its links lead, even if nothing is there."""
 
@@ -92,7 +96,7 @@ def project_of(root: Path) -> Path | None:
 def find_references(plugin: Plugin, is_left_out: Callable[[Path], bool]) -> References:
     """`is_left_out` tells the folders not to look into."""
     # These may be declared in a marketplace's entry, or in a file of any name.
-    declared = [" ".join([hook.text, *(hook.args or ())]) for hook in plugin.hooks]
+    declared = [" ".join([hook.text, *(hook.args or ())]) for hook in plugin.all_hooks]
     declared += [json.dumps(server.config) for server in plugin.servers]
     declared += [json.dumps(plugin.entry)] if plugin.entry else []
     skills = [real(skill.path) for skill in plugin.skills]
@@ -257,10 +261,21 @@ class _Reader:
 
     def _add_absolute(self, text: str) -> None:
         for written in set(_ABSOLUTE.findall(_WRITTEN_TO.sub("", text))):
-            if not _SYSTEM.match(written) and os.path.isfile(written):
-                path = real(written)
+            path = real(written)
+            if _SYSTEM.match(f"{written}/") or not path.exists():
+                continue
+            if path.is_file():
                 self._found.absolute.add(path)
                 self._queue([path])
+            elif path.is_dir() and not self._is_too_wide(path):
+                self._found.absolute.add(path)
+
+    def _is_too_wide(self, folder: Path) -> bool:
+        """A hook that guards the home, or ~/.ssh, names them without using them."""
+        home = real(Path.home())
+        is_setting = str(folder).startswith(f"{home}/.")
+        held = (self._root.parent, home, real(tempfile.gettempdir()))
+        return is_setting or any(inside(each, folder) for each in held)
 
 
 def _reached(start: Path, written: str) -> Path | None:

@@ -1,6 +1,5 @@
 """Gives a plugin as of a git ref what it needs and git does not hold, or says why it cannot."""
 
-import filecmp
 import os
 import re
 import shutil
@@ -42,8 +41,7 @@ def complete(checkout: Checkout, root: Path) -> None:
             _check_unchanged(checkout, path, root)
             _lend(checkout, path, as_link=is_installed(path) or path.name.startswith(".env"))
     for path in then.absolute:
-        earlier = checkout.place_of(path)
-        if inside(path, checkout.top) and earlier.exists() and not filecmp.cmp(path, earlier):
+        if inside(path, checkout.top) and checkout.changed_in(path):
             raise UsageError(
                 f"the plugin at {checkout.ref} names {path} by its absolute path, so it would use "
                 "today's file; write the path from ${CLAUDE_PLUGIN_ROOT}, and commit that first"

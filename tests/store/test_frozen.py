@@ -114,6 +114,16 @@ def test_what_a_hook_uses_still_works_and_is_in_the_key(project, name, files, gr
     assert not run_with("broken").passed
 
 
+@pytest.mark.parametrize("ending", ["/a.sh", "/*"])
+def test_what_a_confined_hook_names_by_its_absolute_path_is_in_the_key(project, tmp_path, ending):
+    write_tree(tmp_path, {"rules/a.sh": "echo GOOD-ADVICE"})
+    project.write(hook(f"sh {tmp_path}/rules{ending}"))
+    project.script({"has": ["GOOD-ADVICE"], "turns": ["ZORB"]}, {"turns": ["Nothing."]})
+    assert project.one(allow_tools="Write").passed
+    write_tree(tmp_path, {"rules/a.sh": "true"})
+    assert not project.one(allow_tools="Write", reuse=True).passed
+
+
 def test_what_a_hook_finds_in_an_unseen_way_still_works_and_is_not_reused(project):
     write_tree(project.top, {"shared/lib.sh": "echo GOOD-ADVICE"})
     link = project.tmp / "link"
@@ -200,9 +210,9 @@ def test_no_answer_is_readable_in_the_copy_or_the_original(project):
 
 
 def test_a_sample_that_a_skill_hands_out_stays_readable_unless_it_holds_the_key(project):
-    project.write({"skills/helper/SKILL.md": ROOTED + "Copy templates/.env and templates/evals/."})
-    project.write({"skills/helper/templates/evals/a/case.yaml": SUITE})
-    names = ("templates/.env", "templates/evals/a/case.yaml")
+    project.write({"skills/helper/SKILL.md": ROOTED + "Copy templates/.env and templates/demo/."})
+    project.write({"skills/helper/templates/demo/case.yaml": SUITE})
+    names = ("templates/.env", "templates/demo/case.yaml")
     reads = [call("Read", file_path=f"{ROOT}/skills/helper/{name}") for name in names]
     project.says(LOAD, *reads, "Done.")
     for text, errors in (("A=1", [False, False]), (f"A={KEY}", [True, False])):
