@@ -7,6 +7,7 @@ import base64
 import io
 import logging
 import re
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,7 @@ _IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 _JPEG_QUALITIES = (85, 60, 30)
 _PNG_END = b"IEND\xaeB`\x82"
 _PAGE_RANGE = re.compile(r"\s*([0-9]{1,9})\s*(?:([-\u2013])\s*([0-9]{0,9})\s*)?")
+_DECODING = threading.BoundedSemaphore(2)  # a large image takes hundreds of megabytes
 
 
 class MediaError(Exception):
@@ -49,7 +51,7 @@ def image_block(data: bytes) -> Json:
 
     kind = image_type(data)
     try:
-        with Image.open(io.BytesIO(data), formats=_IMAGE_FORMATS) as image:
+        with _DECODING, Image.open(io.BytesIO(data), formats=_IMAGE_FORMATS) as image:
             image.load()
             fits = max(image.size) <= LONGEST_SIDE and len(data) <= LARGEST_IMAGE
             is_whole = kind != "image/png" or data.endswith(_PNG_END)
@@ -58,7 +60,7 @@ def image_block(data: bytes) -> Json:
             return _shrunk(image, is_photo=kind == "image/jpeg")
     except MemoryError:
         raise
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise MediaError("has too many pixels to be shown") from None
     except Exception:  # the decoders raise many kinds
         raise MediaError("is a damaged image, or of a kind that cannot be shown") from None

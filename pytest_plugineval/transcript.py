@@ -1,7 +1,6 @@
 """What happened in a run, as lines in the trace format of `claude plugin eval`."""
 
 import json
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +11,7 @@ from .text import Json, compact, scrub
 UNFINISHED = ("max_tokens", "model_context_window_exceeded", "pause_turn")
 
 _ID_KEYS = ("id", "tool_use_id", "parent_tool_use_id")
+_MESSAGE_KEYS = ("id", "type", "role", "model", "content", "stop_reason", "stop_sequence")
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,8 @@ class Transcript:
     warnings: list[str] = field(default_factory=list)  # for the author; no grader sees them
     on_reply: Callable[[Json], None] | None = field(default=None, repr=False)
     """Hears each reply of the main conversation before its tools run. It may end the run."""
-    _changed: float = field(default_factory=time.monotonic, repr=False)
 
     def add(self, line: Json) -> None:
-        self._changed = time.monotonic()
         self.lines.append(scrub(line, self.secrets))
 
     def warn(self, warning: str) -> None:
@@ -102,12 +100,6 @@ class Transcript:
             if line.get("type") in ("assistant", "user"):
                 for block in blocks(line["message"]["content"]):
                     yield line["type"], block, line.get("parent_tool_use_id")
-
-    @property
-    def seconds_unanswered(self) -> float:
-        """For how long it has been the model's turn."""
-        has_spoken = bool(self.lines) and self.lines[-1].get("type") == "assistant"
-        return 0 if has_spoken else time.monotonic() - self._changed
 
     @property
     def failed_servers(self) -> list[Json]:
@@ -157,6 +149,8 @@ class Transcript:
 def _steady(part: Json, ids: dict[str, str]) -> Json:
     """A line, message or block as it would be in any run that did the same. Adds to `ids`."""
     steady = {key: value for key, value in part.items() if key not in ("usage", "signature")}
+    if "role" in part:  # the API's other fields report on its caches, tiers and regions
+        steady = {key: value for key, value in steady.items() if key in _MESSAGE_KEYS}
     for key in _ID_KEYS:
         given = part.get(key)
         if isinstance(given, str):

@@ -93,6 +93,34 @@ def test_a_prompt_that_cannot_fit_loses_the_run_at_once(project):
     assert len(project.api.requests) == 1
 
 
+def test_a_history_that_overfills_the_context_leaves_the_prompt_as_written(project):
+    turns = [("user", LOG * 4), ("assistant", "Noted.")]
+    lines = [json.dumps({"type": role, "message": {"content": said}}) for role, said in turns]
+    project.case(context={"history_file": "h.jsonl"})
+    project.write({"evals/main/h.jsonl": "\n".join(lines)})
+    project.api.window = 60_000
+    project.script(SUMMARY, RESUMED)
+    assert project.one().passed
+    assert sent(project, "text")[-1]["text"] == "ASK-main."
+
+
+def test_a_subagents_context_is_compacted_too(project):
+    read = given(project, {"a.log": LOG})
+    errand = call("Agent", description="d", prompt="ERRAND", run_in_background=False)
+    main = {"prompt": "ASK", "turns": [errand, "<<result>>"]}
+    project.api.window = 60_000
+    project.script(SUMMARY, RESUMED, main, {"turns": [read("a.log")]})
+    run = project.one()
+    assert run.passed
+    assert "compact_boundary" in subtypes(run)
+
+
+def test_a_call_that_is_cut_off_before_its_input_is_not_made(project):
+    project.case(graders=[{"name": "none", "type": "tool_used", "tool": "Glob", "max": 0}])
+    project.script({"cycle": [call("Glob") | {"stop_reason": "max_tokens"}, "Done."]})
+    assert project.one().passed
+
+
 def test_hooks_hear_of_a_compaction(project):
     read = given(project, {"a.log": LOG})
     again = """grep -q '"source": *"compact"' && echo AFTER-COMPACTION; true"""

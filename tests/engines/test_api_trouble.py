@@ -30,7 +30,9 @@ for line in sys.stdin:
         reply = {"result": about | {"protocolVersion": "2025-06-18"}}
     elif method == "tools/list":
         odd = {"name": "odd", "inputSchema": {"type": "object", "properties": {"a b": {}}}}
-        reply = {"result": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}, odd]}}
+        either = {"anyOf": [{"properties": {"content": {}}}, {"properties": {"isError": {}}}]}
+        echo = {"name": "echo", "inputSchema": either | {"type": "object"}}
+        reply = {"result": {"tools": [echo, odd, {"name": "untyped", "inputSchema": either}]}}
     elif method == "tools/call":
         reply = {"result": {"content": []} | asked["params"]["arguments"]}
     if "result" in reply and sys.argv[1] == "newest":
@@ -104,6 +106,7 @@ def test_a_tool_that_the_api_would_refuse_is_left_out_with_a_warning(project):
     document = project.run(runs=1, ablation="none", mocks="off")
     assert document.cases[0].arms["with"][0].final_message == "ZORB yes no"
     assert any("rename its parameter `a b`" in warning for warning in document.warnings)
+    assert any("the tool untyped of" in warning for warning in document.warnings)
 
 
 def test_a_mocks_long_answer_can_be_read_from_its_file(project):
@@ -112,6 +115,14 @@ def test_a_mocks_long_answer_can_be_read_from_its_file(project):
     rest = call("Read", file_path=r"<<find:it is in (\S+)\. >>", offset=40_001)
     project.says(call("mcp__db__dump"), rest, "<<result>>")
     assert project.one().final_message == "40001\tZORB"
+
+
+def test_a_run_whose_server_did_not_start_is_not_reused(project):
+    project.write({".mcp.json": {"real": {"command": "false"}}})
+    project.case()
+    project.says("ZORB")
+    assert project.one(mocks="off", reuse=True).passed
+    assert not project.one(mocks="off", reuse=True).reused
 
 
 def test_a_server_that_the_machine_cannot_start_loses_the_run(project):

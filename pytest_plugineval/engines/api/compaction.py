@@ -73,12 +73,12 @@ def _ever_shorter(messages: Sequence[Json]) -> Iterator[list[Json]]:
     for length in _CLIP_LENGTHS:
         form = clipped(form, length)
         yield form
-    while True:
-        starts = reply_positions(form)
-        if len(starts) < 2:
-            return
+    starts = reply_positions(form)
+    while len(starts) > 1:
         form = [*form[: starts[0]], *form[starts[len(starts) // 2] :]]
+        starts = reply_positions(form)
         yield form
+    yield edited(form, partial(_clip, _CLIP_LENGTHS[0]))  # its opening too
 
 
 def reply_positions(messages: Sequence[Json]) -> list[int]:

@@ -139,6 +139,8 @@ class Conversation:
                 await self._run_calls(calls)
                 turns += 1
                 continuations = 0
+                if message["stop_reason"] == "max_tokens":
+                    self.tell(prompts.CUT_OFF)
             elif message["stop_reason"] == "pause_turn":
                 self.tell(GO_ON)
                 turns += 1

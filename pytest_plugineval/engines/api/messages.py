@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from ...text import Json
-from ...transcript import blocks, text_block
+from ...transcript import UNFINISHED, blocks, text_block
 
 THINKING = ("thinking", "redacted_thinking")
 
@@ -14,6 +14,14 @@ _LOOKBACK = 20  # blocks before a mark, among which the API looks for a cached p
 def is_blank(block: Json) -> bool:
     """Whether this is a text block with nothing to read, which the API sends but does not take."""
     return block["type"] == "text" and not block["text"].strip()
+
+
+def with_whole_calls(reply: Json) -> Json:
+    """Without a last tool call that the length limit cut off before any of its input."""
+    last = reply["content"][-1] if reply["content"] else {}
+    if reply["stop_reason"] in UNFINISHED and last.get("type") == "tool_use" and not last["input"]:
+        return reply | {"content": reply["content"][:-1]}
+    return reply
 
 
 def returnable(content: Sequence[Json]) -> list[Json]:

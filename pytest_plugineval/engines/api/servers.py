@@ -39,6 +39,7 @@ class Connection:
     config: Json
     client: Any = None  # stays None if the server does not start
     tools: list[Any] = field(default_factory=list)
+    untyped: set[str] = field(default_factory=set)  # tools whose schema is not an object's
     instructions: str | None = None
     errors: OutputBuffer = field(default_factory=lambda: OutputBuffer(lambda: None))
     has_overflowed: bool = False
@@ -54,6 +55,20 @@ class Connection:
         """For the trace's first line."""
         failed = {"status": "failed", "error": self.failure}
         return {"name": self.name} | ({"status": "connected"} if self.client else failed)
+
+    async def screen(self, message: Any, send: Any) -> Any:
+        """Takes out of a list the tools over which the library would refuse all of it."""
+        result = await send(message)
+        if message.method != "tools/list":
+            return result
+        tools = []
+        for tool in result.get("tools") or []:
+            schema = tool.get("inputSchema")
+            if isinstance(schema, dict) and schema.get("type") == "object":
+                tools.append(tool)
+            else:
+                self.untyped.add(str(tool.get("name")))
+        return result | {"tools": tools}
 
     def explain(self, error: BaseException) -> str:
         """Why the server failed. Raises MachineBusy if the machine is the cause."""
@@ -128,7 +143,9 @@ async def _connect(
     transport = _transport(workspace, connection)
     tools = []
     async with asyncio.timeout(seconds):
-        client = await stack.enter_async_context(mcp.Client(transport, mode=mode))
+        client = await stack.enter_async_context(
+            mcp.Client(transport, mode=mode, middleware=[connection.screen])
+        )
         cursor = None
         while client.server_capabilities.tools is not None:
             page = await client.list_tools(cursor=cursor)

@@ -10,7 +10,7 @@ from ...text import Json, scrub
 from ...transcript import text_block
 from . import compaction, prompts
 from .attachments import Attachments
-from .messages import THINKING, edited, every_block, returnable, with_cache_marks
+from .messages import THINKING, edited, every_block, returnable, with_cache_marks, with_whole_calls
 from .state import RunState
 from .tokens import estimate
 
@@ -59,7 +59,7 @@ class ContextWindow:
         compactions = 0
         if used >= room and self._may_compact_early and await self._compact(request):
             compactions += 1
-        reply = await self._reply(request, compactions)
+        reply = with_whole_calls(await self._reply(request, compactions))
 
         usage = reply.get("usage") or {}
         self._used = sum(usage.get(key) or 0 for key in _USAGE)
@@ -116,7 +116,7 @@ class ContextWindow:
         earlier = self.messages[: replies[-1]]
         latest = self.messages[replies[-1] :]
         most = traits(request["model"]).window * LATEST_TURN_SHARE
-        if not keeps_latest or len(replies) == 1 or estimate(latest) > most:
+        if not keeps_latest or estimate(latest) > most:
             earlier = self.messages
             latest = []
         try:

@@ -33,7 +33,7 @@ class McpTool:
         return partial(self.call, given)
 
 
-def mock_tools(responder: Responder, warn: Callable[[str], None] = print) -> dict[str, Tool]:
+def mock_tools(responder: Responder, warn: Callable[[str], None]) -> dict[str, Tool]:
     """The mocked tools, by name."""
 
     async def call(name: str, given: Json, context: ToolContext) -> ToolResult:
@@ -51,12 +51,12 @@ def mock_tools(responder: Responder, warn: Callable[[str], None] = print) -> dic
     }
 
 
-def server_tools(
-    connections: Sequence[Connection], warn: Callable[[str], None] = print
-) -> dict[str, Tool]:
+def server_tools(connections: Sequence[Connection], warn: Callable[[str], None]) -> dict[str, Tool]:
     """The tools of the servers that started, by name."""
     tools: dict[str, Tool] = {}
     for each in connections:
+        for name in sorted(each.untyped):
+            warn(f'the tool {name} of {each.name} was left out: its schema needs "type": "object"')
         for tool in each.tools if each.client else ():
             name = f"mcp__{each.server.full_name}__{plain_name(tool.name)}"
             definition = offered(name, tool.description, tool.input_schema, warn)
