@@ -29,9 +29,7 @@ Reply with one line of JSON for each check, in order, and nothing else:
 {"check": 1, "reason": "What shows it, in a sentence or two.", "verdict": "PASS or FAIL"}"""
 
 _REMINDER = "\n\nGive one line of JSON for every check, with its number, reason and verdict."
-_NUMBERED_LINE = re.compile(
-    r"^\W*(?:check\W*)?(\d{1,4})\W+(PASS|FAIL)\b\W*(.*)", re.IGNORECASE | re.MULTILINE
-)
+_NUMBERED_LINE = re.compile(r"(?m)^[^\w\n]*(?i:check )?(\d{1,4})[^\w\n]+(PASS|FAIL)\b[^\w\n]*(.*)")
 _VERDICTS = {"PASS": True, "FAIL": False, "TRUE": True, "FALSE": False}
 
 
@@ -135,6 +133,6 @@ def _rulings_in_json(reply: str) -> dict[int, Ruling]:
 def _rulings_in_lines(reply: str) -> dict[int, Ruling]:
     """As in `2. FAIL: no total is given`."""
     return {
-        int(number): Ruling(_VERDICTS[word.upper()], reason.strip())
+        int(number): Ruling(_VERDICTS[word], reason.strip())
         for number, word, reason in _NUMBERED_LINE.findall(reply)
     }

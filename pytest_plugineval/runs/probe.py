@@ -8,6 +8,9 @@ from ..subject.plugin import Plugin
 from ..text import Json
 from ..transcript import Transcript, blocks, text_of
 
+LONGEST_PREAMBLE = 2000
+"""Characters of text. A model that has written more, and called no tool, is answering by itself."""
+
 _SUBTYPE = "probe"
 _SEARCHING_AGENT = "Explore"
 _DEFAULT_AGENT = "general-purpose"
@@ -32,7 +35,9 @@ class Probe:
         choices = [self._command(), *map(self._choice, calls)]
         self._chosen = list(dict.fromkeys(choice for choice in choices if choice))
         is_writing = any(call["name"] in WRITERS for call in calls)
-        is_long_answer = reply.get("stop_reason") == "max_tokens" and text_of(reply["content"])
+        text = text_of(reply["content"])
+        is_cut_off = bool(text) and reply.get("stop_reason") == "max_tokens"
+        is_long_answer = not calls and (is_cut_off or len(text) >= LONGEST_PREAMBLE)
         if self._chosen or is_writing or is_long_answer:
             raise ProbeEnded
 

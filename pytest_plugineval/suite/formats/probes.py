@@ -16,6 +16,7 @@ FORMAT = "triggers"
 TAG = "triggers"
 NONE = "none"
 PROBES = 2
+TIMEOUT_SECONDS = 300
 
 
 class Query(NamedTuple):
@@ -46,6 +47,7 @@ def probe_case(
     """Listing Skill lets the model choose a skill that sets tools or hooks."""
     task = replace(
         task_in(location, name, query.text),
+        timeout_seconds=TIMEOUT_SECONDS,
         grants=Grants(listed=("Skill",)),
         lists_own_skills=True,
         ends_at_choice=True,
