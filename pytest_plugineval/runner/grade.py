@@ -134,7 +134,7 @@ async def _result(
         verdict = Verdict(0, NOT_JUDGED)
         not_judged = True
     except (NoAnswer, EvidenceChanged) as error:
-        raise type(error)(f"the grader `{grader.name}` has no verdict: {error}") from None
+        raise GraderError(f"the grader `{grader.name}` has no verdict: {error}") from None
     except (GraderError, WorkerFailed) as error:
         raise _broke(grader, grading, str(error)) from None
     except (RunLost, RunSkipped):

@@ -156,7 +156,7 @@ def judged(project, grader, *replies, **options):
 )
 def test_no_verdict_twice_loses_the_run_and_is_not_stored(project, grader, reply, said):
     run = judged(project, grader, reply)
-    assert run.lost == "api"
+    assert run.lost == "grader"
     assert said in run.error
     assert "--eval-judge-model" in run.error
     assert not list(project.root.rglob("*.votes"))

@@ -135,7 +135,7 @@ def example(project):
 def test_the_example_replays(example):
     offline(example)
     assert example.evaluate("--eval-replay").ret == 0
-    assert example.document["aggregates"]["casesPassed"] == 7
+    assert example.document["aggregates"]["casesPassed"] == 12
 
 
 def test_the_example_runs_against_an_api(example):
@@ -150,7 +150,7 @@ def test_the_example_runs_against_an_api(example):
         passed=3, xfailed=3
     )
     outcomes = example.pytest("--plugin-eval", "example_plugin").parseoutcomes()
-    assert (outcomes["passed"], "errors" in outcomes) == (9, False)
+    assert (outcomes["passed"], "errors" in outcomes) == (11, False)
 
 
 def test_recording_one_arm_keeps_the_other(project):
