@@ -34,6 +34,7 @@ from .further import FurtherRuns
 from .ledger import Ledger
 from .output import OutputPaths, trace_file
 from .recording import record
+from .shards import shard_digests
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +77,9 @@ class Evaluation:
         self._started = time.monotonic()
         written = [suite.results, *self.output.files, *self._outputs]
         self._commit = None if shared else commit_of(suite.root, suite.settings.environ, written)
+        # Both are taken now, since files may be edited while the pass goes on.
+        is_shard = suite.settings.shard and not shared
+        self._shard_digests = shard_digests(suite, written) if is_shard else {}
         self._unstartable = 0
         self._spent_elsewhere = Spend()
         self._next_report = time.monotonic() + POLL_SECONDS
@@ -234,6 +238,8 @@ class Evaluation:
             warnings=self._warnings(),
             confirmations=self._confirmations(loaded),
         )
+        if document.suite.shard:
+            document.suite.shard.digests = self._shard_digests
         return conclude(document)
 
     def publish(self, document: Document) -> None:

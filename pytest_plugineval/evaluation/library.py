@@ -13,6 +13,7 @@ from ..runner.runner import Progress
 from ..settings import parse_settings
 from ..suite.suite import Suite
 from .evaluation import Ending, Evaluation, may_be_empty
+from .shards import set_aside_earlier_result
 
 
 def run_suite(
@@ -30,6 +31,8 @@ def run_suite(
     called on the caller's thread whenever the progress changes. Setting `cancel` from any thread
     stops the suite and returns what has finished. Raises UsageError when nothing can run.
     """
+    if options.get("shard"):
+        set_aside_earlier_result(options.get("output_dir"))
     settings = parse_settings(options, environ)
     with contextlib.closing(Suite([os.fspath(target)], settings, graders)) as suite:
         if not (suite.cases or may_be_empty(suite)):

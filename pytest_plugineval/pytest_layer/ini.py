@@ -5,6 +5,7 @@ from typing import Any
 
 import pytest
 
+from ..evaluation.shards import set_aside_earlier_result
 from ..settings import Option, Settings, options, parse_settings, path
 from . import compat
 
@@ -23,6 +24,9 @@ def read_settings(config: pytest.Config) -> Settings:
         given[name] = value
     if given["scaffold"] and not config.getoption("eval_no_scaffold"):
         given["no_scaffold"] = None
+    only_looks = config.option.collectonly or config.option.setuponly
+    if given["shard"] and not (only_looks or compat.worker_input(config)):
+        set_aside_earlier_result(given["output_dir"])  # before anything can fail
     return parse_settings(given)
 
 

@@ -22,9 +22,11 @@ from . import grid, rows, wording
 from .conversation import clip, read_files, read_steps, trace_of
 from .overview import overview, parts_table
 from .rows import Row
+from .trigger_sections import trigger_views
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MAX_WARNINGS = 100
+_MAX_MISSED = 200
 # Budgets for detail, by `_weight`. Grids have their own, so conversations cannot crowd them out.
 GRID_BUDGET = 5 * MIB
 RUN_BUDGET = 10 * MIB
@@ -54,6 +56,7 @@ def render(document: Document, folder: Path, *, saved_in: Path | None = None) ->
         seen=seen,
         title=wording.listing(plugin_names(document)) or "Suite",
         facts=_facts(document),
+        triggers=trigger_views(document, _MAX_MISSED),
         parts=parts_table(document, seen.parts) if seen.parts else None,
         rows=rows.grouped(seen.rows),
         counts=Counter(row.status for row in seen.rows),

@@ -1,17 +1,19 @@
 """Summaries for a pull request or a CI job's page, in GitHub's Markdown."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..results.compare import Comparison, plugin_names
 from ..results.document import Document
 from . import changes, rows
 from .overview import Note, overview, parts_table
 from .rows import TableRow
+from .trigger_sections import trigger_views
 from .wording import listing
 
 _MAX_ROWS = 50
 _MAX_WARNINGS = 20
+_MAX_MISSED = 30
 _MAX_TABLE = 30_000  # characters; a comment on a pull request holds 65,536
 _MARKS = {"good": "✅ ", "bad": "❌ ", "warn": "⚠️ ", "": ""}
 # A number, or letters alone: nothing that GitHub could take for markup, a link or a reference.
@@ -33,7 +35,8 @@ def summary(document: Document) -> str:
         *map(_note, [seen.verdict, seen.outcome] if seen.verdict else [seen.outcome]),
         _list(seen.gates),
         _table(*parts_table(document, seen.parts), "") if seen.parts else "",
-        _table(rows.headings(document), *rows.entries(document, seen.rows, _MAX_ROWS)),
+        _table(rows.headings(document), *rows.entries(document, rows.listed(seen.rows), _MAX_ROWS)),
+        *_triggers(document),
         _list([*seen.findings, *seen.warnings]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -47,6 +50,13 @@ def comparison(result: Comparison) -> str:
         _table(changes.HEADINGS, *changes.entries(result, _MAX_ROWS)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _triggers(document: Document) -> Iterator[str]:
+    for title, view in trigger_views(document, _MAX_MISSED):
+        yield f"### Triggers of {_prose(title)}" if title else "### Triggers"
+        yield _table(view.headings, view.rows, "")
+        yield _list(view.notes)
 
 
 def _code(text: str) -> str:

@@ -70,6 +70,11 @@ def case_rows(document: Document, contrast: Contrast = WITH_WITHOUT) -> list[Row
     return by_urgency(rows)
 
 
+def listed(rows: Iterable[Row]) -> list[Row]:
+    """Without the probes that were measured, which the table of triggers sums up."""
+    return [row for row in rows if not (row.case and row.case.is_probe) or row.status == "error"]
+
+
 def by_urgency(rows: Iterable[Row]) -> list[Row]:
     """Failures first, and last those with nothing to remark on."""
     return sorted(rows, key=_urgency)

@@ -13,10 +13,12 @@ from ..results.document import Document
 from . import changes, rows
 from .overview import Note, overview, parts_table
 from .rows import Row, TableRow
+from .trigger_sections import trigger_views
 from .wording import line
 
 _MAX_ROWS = 30
 _MAX_WARNINGS = 10
+_MAX_MISSED = 20
 _MAX_WIDTH = 120
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "": ""}
 # CI services take these as commands, and wrapping could move a model's text to a line's start.
@@ -31,16 +33,18 @@ def summary(document: Document, *, width: int, color: bool) -> str:
     blocks: list[Iterable[Line]] = []
     for section, part, _ in seen.parts:
         # With several models the table that follows is the point, so only trouble is listed.
-        shown = [row for row in part.rows if not (section.model and row.is_plain)]
+        shown = [row for row in rows.listed(part.rows) if not (section.model and row.is_plain)]
         if shown:
-            title: Line = (0, Text(line(section.title), "bold underline"), 0)
-            blocks.append([title, *_cases(section.document, shown, width)])
+            blocks.append([*_title(section.title), *_cases(section.document, shown, width)])
         if section.plugin and part.verdict:
             blocks.append(note_lines([part.verdict]))
     if seen.parts:
         blocks.append(table_lines(*parts_table(document, seen.parts), "", width))
     else:
-        blocks.append(_cases(document, seen.rows, width))
+        blocks.append(_cases(document, rows.listed(seen.rows), width))
+    for heading, view in trigger_views(document, _MAX_MISSED):
+        lines = table_lines(view.headings, view.rows, "", width)
+        blocks += [[*_title(heading), *lines], note_lines(view.notes)]
     verdict = [seen.verdict] if seen.verdict else []
     blocks += [
         note_lines([*verdict, *seen.findings]),
@@ -48,6 +52,10 @@ def summary(document: Document, *, width: int, color: bool) -> str:
         note_lines([*seen.notices, *seen.gates, seen.outcome]),
     ]
     return render_blocks(blocks, width, color)
+
+
+def _title(text: str) -> list[Line]:
+    return [(0, Text(line(text), "bold underline"), 0)] if text else []
 
 
 def _cases(document: Document, shown: Sequence[Row], width: int) -> Iterator[Line]:

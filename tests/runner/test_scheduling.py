@@ -14,7 +14,6 @@ import pytest
 
 from pytest_plugineval import UsageError, files
 from pytest_plugineval.llm import client
-from pytest_plugineval.runner import obtain
 from tests.fake_api import FakeApi
 from tests.harness import HELPS, JUDGED, PASSING_JUDGE, WORD, call, until
 from tests.needs import needs
@@ -292,7 +291,10 @@ def test_a_full_temporary_disk_loses_the_run_and_is_not_scored(
 ):
     project.case()
     project.says(call("Bash", command="true"), "ZORB")
-    monkeypatch.setattr(obtain, "is_full", lambda _: len(project.api.requests) >= fills_after)
+    monkeypatch.setattr(
+        "pytest_plugineval.workspace.folders.is_full",
+        lambda _: len(project.api.requests) >= fills_after,
+    )
     run = project.one(allow_tools=["Bash"], sandbox="off")
     assert (run.lost, "set TMPDIR" in run.error) == ("setup", True)
     assert (len(project.api.requests), list(project.root.rglob("*.zip"))) == (requests, [])
