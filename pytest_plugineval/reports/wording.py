@@ -21,7 +21,7 @@ _PARTIAL_REASONS: dict[str, str] = {
 }
 
 _TONES = {"helps": "good", "passed": "good", "hurts": "bad", "failed": "bad", "inconclusive": ""}
-_LOSSES = {"api": "an API error", "setup": "a setup error", "grader": "a broken grader"}
+_LOSSES = {"api": "an API error", "setup": "a setup error", "grader": "a grader with no verdict"}
 
 
 def money(usd: float | None) -> str:

@@ -48,7 +48,7 @@ def total_cost(costs: Iterable[float | None]) -> float | None:
 
 
 def case_aggregates(case: CaseResult, contrast: Contrast) -> CaseAggregates:
-    """A lost run counts as 0, and an API error or a skipped judge removes the delta."""
+    """A lost run counts as 0, and trouble with the API or a grader removes the delta."""
     ours = _counted(case, contrast.candidate)
     other = _counted(case, contrast.baseline)
     totals = CaseAggregates(
@@ -56,7 +56,7 @@ def case_aggregates(case: CaseResult, contrast: Contrast) -> CaseAggregates:
         pass_rate=mean(run.passed for run in ours) or 0,
         pass_rate_without=mean(run.passed for run in other),
     )
-    spoiled = any(run.lost == "api" or run.skipped_paid_graders for run in ours + other)
+    spoiled = any(run.lost in ("api", "grader") or run.skipped_paid_graders for run in ours + other)
     if ours and other and not spoiled:
         totals.score_without = fmean(run.score for run in other)
         totals.delta = totals.score - totals.score_without

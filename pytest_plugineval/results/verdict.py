@@ -16,7 +16,7 @@ class CaseVerdict(NamedTuple):
     score: float | None
     """The mean of the runs that measure something."""
     passed: bool
-    """The document's `passed`. As under `claude plugin eval`, a skipped judge counts as 0 there."""
+    """The document's `passed`. As under `claude plugin eval`, a lost run counts as 0 there."""
     is_flaky: bool = False
     """It took further runs to reach the threshold."""
 
@@ -41,8 +41,8 @@ def case_verdict(
     counted = [run for run in runs if not run.unscored] + [run for run in further if run.is_sample]
     counted_score = mean(run.score for run in counted)
     passed = counted_score is not None and meets(counted_score, threshold)
-    if any(run.is_lost for run in runs):
-        passed = False
+    if overall is None and any(run.lost == "grader" for run in runs):
+        passed = False  # nothing was graded, which is not a score of 0
     return CaseVerdict(status, score, passed, is_flaky=bool(further) and status == "passed")
 
 
