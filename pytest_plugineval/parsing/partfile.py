@@ -8,6 +8,7 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -91,7 +92,7 @@ def _why_missed(text: str) -> str | None:
 def _parse(text: str, start: SourceLine) -> Map:
     lines = [line if line.strip(" \t") else "" for line in _TEMPLATE.sub(r"\1{}", text).split("\n")]
     try:
-        tokens = list(yaml.scan("\n".join(lines), yaml.CSafeLoader))
+        tokens: list[Any] = list(yaml.scan("\n".join(lines), yaml.CSafeLoader))
     except yaml.YAMLError:
         tokens = []  # `parse_mapping` words the mistake
     open_brackets = 0

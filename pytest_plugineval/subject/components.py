@@ -125,15 +125,24 @@ class Skill:
 
 
 def find_skill(skills: Sequence[Skill], name: str, *, by_user: bool = False) -> Skill | None:
-    """The skill that a name means: by its id, its alias, or a bare name that no other has."""
+    """The skill that a name means: by its id, its alias, or a bare name that no other has.
+
+    One that the caller may not invoke is found last, so that the caller can be told why not.
+    """
     name = name.strip().removeprefix("/")
-    by_full_name = [skill for skill in skills if skill.id == name]
-    by_full_name = by_full_name or [skill for skill in skills if skill.alias == name]
-    fitting = by_full_name or [skill for skill in skills if name and skill.name == name]
-    allowed = [s for s in fitting if (s.user_may_invoke if by_user else s.model_may_invoke)]
-    if not by_full_name and len({skill.id for skill in allowed}) > 1:
-        return None
-    return next(iter(allowed + fitting), None)
+    usable: dict[str, Skill] = {}
+    for skill in skills:
+        if skill.user_may_invoke if by_user else skill.model_may_invoke:
+            usable.setdefault(skill.id, skill)
+    if name in usable:
+        return usable[name]
+    renamed = [skill for skill in usable.values() if skill.alias not in usable]
+    by_alias = [skill for skill in renamed if skill.alias == name]
+    by_name = [skill for skill in renamed if name and skill.name == name]
+    if by_alias or len(by_name) == 1:
+        return (by_alias or by_name)[0]
+    barred = (skill for skill in skills if skill.id not in usable and name in skill.aliases)
+    return None if by_name else next(barred, None)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def test_both_engines_list_and_load_the_same_parts(project, seed):
 
 def _observed(requests, trace):
     first = Request(requests[0]).text
-    listed = re.findall(r"(?m)^- p\d+:.*$", first)
+    listings = re.findall(r"Skill tool[^\n]*:\n+((?:- p\d+:.*\n?)+)", first)
     lines = read_lines(trace.read_text())
     init = next(line for line in lines if line.get("subtype") == "init")
     said = [
@@ -81,20 +81,13 @@ def _observed(requests, trace):
     ]
     texts = [block.get("text") or text_of(block.get("content")) for block in said]
     status = r"Launching skill: .*|Unknown skill|cannot be used|already loaded|BODY-.*|Base dir"
-    agents = {name for name in init["agents"] if re.match(r"p\d+:", name)}
     return {
-        "skills": [line for line in listed if not _is_agent(line, agents)],
-        "agents": agents,
+        "skills": "".join(listings).strip().split("\n"),
+        "agents": {name for name in init["agents"] if re.match(r"p\d+:", name)},
         "hooks": set(re.findall(r"STARTED-p\d+-", first)),
         "loads": re.findall(status, "\n".join(texts).replace("\r", "")),
         "fields": [_fields(request) for request in requests],
     }
-
-
-def _is_agent(line, agents):
-    """An agent's description may run over several lines, so its tools may not end this one."""
-    is_named = any(line.startswith(f"- {name}: ") for name in agents)
-    return is_named and bool(re.search(r"(?i)\(tools: [^)]*\)$|: one$", line))
 
 
 def _fields(request):

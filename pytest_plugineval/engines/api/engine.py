@@ -4,7 +4,7 @@ import hashlib
 from contextlib import AbstractAsyncContextManager
 from functools import cache
 
-from ...llm.client import Backend
+from ...llm.backend import Backend
 from ...llm.messages_api import MessagesApi
 from ...runs.skill_list import OWN_SKILLS
 from ...runs.task import Task
