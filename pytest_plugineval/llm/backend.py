@@ -23,6 +23,8 @@ class Watch:
     """For how long a connection may carry nothing, not even a ping."""
     is_timed: bool
     """Whether the run's clock goes while the reply comes, and so is the limit on it."""
+    enough_text: int | None = None
+    """How many characters of a reply without tool calls are worth paying for."""
     opened: Callable[[], None] = lambda: None
     """To be called when the reply opens, by which time the prompt is in the cache."""
     heard: Callable[[Mapping[str, str]], None] = lambda _: None

@@ -22,7 +22,7 @@ from .throttle import Claim, Throttle
 from .tokens import prompt_tokens, uncached_tokens
 from .warmup import Prefix, Prefixes
 
-__all__ = ["AttemptFailed", "Backend", "Call", "Client", "Watch"]
+__all__ = ["AttemptFailed", "Backend", "Call", "Client"]
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +61,8 @@ class Call:
     """Waits for the budget. Returns a function to call once the attempt has been settled."""
     settle: Callable[[Json, AttemptFailed | None], None]
     """Is given each attempt's usage, and its failure if it had one."""
+    enough_text: int | None = None
+    """The reply is cut off at this many characters of text, unless it has begun a tool call."""
     retries: int = 0
     stalls: int = 0
 
@@ -90,6 +92,10 @@ class Client:
         self._stopped = asyncio.Event()
         self._last_failure = AttemptFailed("requests are being refused")
         self._secrets = secrets(environ)
+
+    def expect(self, runs: int) -> None:
+        """Learns how many runs are about to start."""
+        self._prefixes.expect(runs)
 
     async def request(self, call: Call) -> Json:
         """The reply. Raises RunLost once it is given up, or RunSkipped if the suite has stopped."""
@@ -142,6 +148,7 @@ class Client:
                 next_event_seconds=call.allowed(SILENCE_SECONDS),
                 dead_seconds=SILENCE_SECONDS * 2.0**call.stalls,
                 is_timed=call.is_timed,
+                enough_text=call.enough_text,
                 opened=prefix.used,
                 heard=partial(throttle.buckets.read, draw),
             )
@@ -193,6 +200,9 @@ class Client:
         wait = failure.retry_after if _is_worth_waiting(call, failure) else 0
         if failure.status == 429 and throttle.buckets.explain_refusal(draw):
             throttle.hold(wait)
+        elif isinstance(failure, Stalled) and not call.stalls:
+            # One stall is too little to go by for sending even a judge's two votes in turn.
+            throttle.narrow(0, least=2)
         else:
             throttle.narrow(wait or 0.5)
 
@@ -208,7 +218,8 @@ class Client:
                 each.turn_all_away()
         elif failure.is_unknown_model or failure.status == 403:
             # Of a model that has answered before, a bare 404 or 403 is more likely a gateway's.
-            if not throttle.successes or "model" in failure.detail.lower():
+            is_about_model = not throttle.successes or "model" in failure.detail.lower()
+            if is_about_model:
                 self._access.lose(call.model, failure)
 
     def _count(self, call: Call, failure: AttemptFailed, *, others_passed: bool) -> None:

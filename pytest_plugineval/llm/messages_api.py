@@ -64,6 +64,9 @@ class MessagesApi:
                         watch.opened()
                     elif event["type"] != "ping":
                         watch.progressed()
+                    if watch.enough_text and reply.has_said(watch.enough_text):
+                        reply.cut_off()
+                        break
             return reply.finished()
         except anthropic.APIStatusError as error:
             watch.heard(error.response.headers)

@@ -18,8 +18,8 @@ ALIASES = {
 
 # `opusplan` is Opus only in plan mode, which no run is in.
 _OTHER_NAMES = {"opusplan": "sonnet", "best": "opus", "default": "opus"}
-_BEDROCK_ALIASES = ALIASES | {"haiku": "claude-haiku-4-5"}
-_BEDROCK_ALIASES_IN_EU_AND_APAC = _BEDROCK_ALIASES | {
+_CLOUD_ALIASES = ALIASES | {"haiku": "claude-haiku-4-5"}
+_BEDROCK_ALIASES_IN_EU_AND_APAC = _CLOUD_ALIASES | {
     "opus": "claude-opus-5-5",
     "sonnet": "claude-sonnet-4-5",
 }
@@ -116,14 +116,6 @@ def effort_on(model: str, wanted: str | None) -> str | None:
     return level if level in known.efforts else "high"
 
 
-def default_effort(model: str) -> str:
-    return traits(model).default_effort or "high"
-
-
-def reasoning(model: str, effort: str | None) -> Json:
-    return request_fields(model, effort)
-
-
 def resolve(name: str, environ: Mapping[str, str]) -> str:
     """The provider's id for an alias or one of Anthropic's ids. Any other name is its own."""
     name = _without_window(name)
@@ -175,10 +167,11 @@ def _family(model: str) -> str:
 
 
 def _aliases(environ: Mapping[str, str]) -> Mapping[str, str]:
-    if provider(environ) != "bedrock":
+    cloud = provider(environ)
+    if cloud == "anthropic":
         return ALIASES
-    is_behind = bedrock_geography(environ) in ("eu", "apac")
-    return _BEDROCK_ALIASES_IN_EU_AND_APAC if is_behind else _BEDROCK_ALIASES
+    is_behind = cloud == "bedrock" and bedrock_geography(environ) in ("eu", "apac")
+    return _BEDROCK_ALIASES_IN_EU_AND_APAC if is_behind else _CLOUD_ALIASES
 
 
 def _cloud_id(name: str, environ: Mapping[str, str]) -> str:

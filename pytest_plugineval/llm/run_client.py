@@ -32,6 +32,8 @@ class RunClient:
     RunSkipped. Returns a function to call once that request has been paid for, or has failed."""
     on_retry: Callable[[AttemptFailed], None]
     recording: list[Reply] | None = None
+    enough_text: int | None = None
+    """The main agent's reply is cut off at this many characters, unless it has begun a call."""
     judges: Collection[str] = ()
     """The models that will grade this run. Once one of them is gone, it pays for nothing more."""
 
@@ -77,7 +79,8 @@ class RunClient:
     ) -> tuple[Json, float | None]:
         """Sends a request to the live API, and returns the reply and its cost."""
         await self._probe_judges()
-        reply, cost = await self._send(request, purpose, is_timed=is_timed)
+        enough_text = self.enough_text if speaker == MAIN else None
+        reply, cost = await self._send(request, purpose, is_timed=is_timed, enough_text=enough_text)
         if self.recording is not None:
             self.recording.append(to_reply(reply, speaker, self.paths))
         return reply, cost
@@ -98,7 +101,7 @@ class RunClient:
                         client.probed.add(judge)
 
     async def _send(
-        self, request: Json, purpose: Purpose, *, is_timed: bool
+        self, request: Json, purpose: Purpose, *, is_timed: bool, enough_text: int | None = None
     ) -> tuple[Json, float | None]:
         assert isinstance(self.source, Client)
         model = request["model"]
@@ -119,6 +122,7 @@ class RunClient:
             needed_later=self.judges,
             permit=lambda: self.permit(model, lambda: len(compact(request))),
             settle=settle,
+            enough_text=enough_text,
         )
         reply = await self.source.request(call)
         return reply, costs[-1]

@@ -61,6 +61,16 @@ class StreamedReply:
                 counts = event.get("usage") or {}
                 self._message["usage"] |= {k: v for k, v in counts.items() if v is not None}
 
+    def has_said(self, characters: int) -> bool:
+        """Whether the reply has that much text, and has not begun a tool call."""
+        if any(block["type"] == "tool_use" for block in self._message.get("content", [])):
+            return False
+        return self._characters_under("text") >= characters
+
+    def cut_off(self) -> None:
+        """Ends the reply here, as if it had reached its cap."""
+        self._message |= {"usage": self.usage, "stop_reason": "max_tokens"}
+
     def finished(self) -> Json:
         """The message. Raises ValueError if the stream did not hold a whole one."""
         if not self._message:
@@ -91,15 +101,17 @@ class StreamedReply:
 
     @property
     def _tokens_written(self) -> int:
-        return self._tokens_under("text") + self._tokens_under("partial_json")
+        characters = self._characters_under("text") + self._characters_under("partial_json")
+        return characters // CHARACTERS_PER_TOKEN
 
     @property
     def _tokens_thought(self) -> int:
         seconds = math.floor(self._seconds_thought)
         if self._thinking_since is not None:
             seconds += math.ceil(time.monotonic() - self._thinking_since)
-        return max(seconds * THOUGHT_TOKENS_PER_SECOND, self._tokens_under("thinking"))
+        shown = self._characters_under("thinking") // CHARACTERS_PER_TOKEN
+        return max(seconds * THOUGHT_TOKENS_PER_SECOND, shown)
 
-    def _tokens_under(self, key: str) -> int:
+    def _characters_under(self, key: str) -> int:
         texts = (pieces for (_, name), pieces in self._pieces.items() if name == key)
-        return sum(len(piece) for pieces in texts for piece in pieces) // CHARACTERS_PER_TOKEN
+        return sum(len(piece) for pieces in texts for piece in pieces)

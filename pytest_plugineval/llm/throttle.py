@@ -97,13 +97,13 @@ class Throttle:
         """Lets no request start for that long."""
         self._closed_until = max(self._closed_until, time.monotonic() + seconds)
 
-    def narrow(self, seconds: float) -> None:
+    def narrow(self, seconds: float, least: int = 1) -> None:
         """Called before `leave`. The other requests in flight are what the API will bear.
 
         If there is none, not even one is, and all wait for that many seconds.
         """
         self._narrowed_at = time.monotonic()
-        self.limit = max(1, min(self.limit, self._in_flight - 1))
+        self.limit = min(self.limit, max(least, self._in_flight - 1))
         logger.debug("throttled: now up to %d requests at once", self.limit)
         if self._in_flight == 1:
             self.hold(seconds)

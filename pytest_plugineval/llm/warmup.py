@@ -1,4 +1,4 @@
-"""Lets a few requests put a shared prefix into the prompt cache before the crowd sends it."""
+"""Lets one request put a shared prefix into the prompt cache before the crowd sends it."""
 
 import asyncio
 import contextlib
@@ -10,18 +10,22 @@ from ..text import Json
 from .tokens import tokens_in
 
 CACHE_SECONDS = 300
-# The runs of one case go together, since for so few the wait is worth more than the saving.
-LEADERS = 3
-# If the leaders are slower than this, the others go without them.
+# As many runs as one case has. For so few, the saving is not worth the wait.
+FEW_RUNS = 6
+# If the first request is slower than this, the others go without it.
 LONGEST_WAIT_SECONDS = 10
 # No model caches less.
 _SHORTEST_TOKENS = 512
 
 
 class Prefix:
-    """The tools and system text with which many runs' requests begin."""
+    """The tools and system text with which many runs' requests begin.
 
-    def __init__(self, is_cacheable: bool) -> None:
+    Until it is cached, at most `most_leaders` requests carry it at once.
+    """
+
+    def __init__(self, is_cacheable: bool, most_leaders: int = FEW_RUNS) -> None:
+        self._most_leaders = most_leaders
         self._is_cacheable = is_cacheable
         self._used_at = float("-inf")
         self._leaders = 0
@@ -40,7 +44,7 @@ class Prefix:
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         """Waits until the prefix is cached, or this request is one of those that cache it."""
-        if self._is_cacheable and not self.is_cached and self._leaders >= LEADERS:
+        if self._is_cacheable and not self.is_cached and self._leaders >= self._most_leaders:
             turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             self._waiting.append(turn)
             with contextlib.suppress(TimeoutError):
@@ -65,6 +69,10 @@ class Prefixes:
 
     def __init__(self) -> None:
         self._known: dict[Hashable, Prefix] = {}
+        self._most_leaders = FEW_RUNS
+
+    def expect(self, runs: int) -> None:
+        self._most_leaders = FEW_RUNS if runs <= FEW_RUNS else 1
 
     def of(self, request: Json) -> Prefix:
         tools = request.get("tools", [])
@@ -73,7 +81,8 @@ class Prefixes:
             return Prefix(is_cacheable=False)
         key = (request["model"], tuple(tool.get("name") for tool in tools), tuple(texts))
         if key not in self._known:
-            self._known[key] = Prefix(tokens_in([tools, texts]) >= _SHORTEST_TOKENS)
+            is_cacheable = tokens_in([tools, texts]) >= _SHORTEST_TOKENS
+            self._known[key] = Prefix(is_cacheable, self._most_leaders)
         return self._known[key]
 
 

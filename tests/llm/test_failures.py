@@ -166,3 +166,15 @@ def test_a_reply_that_breaks_off_is_billed_for_its_thinking_and_its_searches(mon
     assert reply.usage["server_tool_use"] == {"web_search_requests": 1}
     now[0] = 1_000_000
     assert reply.usage["output_tokens"] == 64_000
+
+
+def test_a_reply_that_has_said_enough_can_be_ended_and_is_billed_for_what_it_said():
+    reply = StreamedReply(max_tokens=64_000)
+    reply.take({"type": "message_start", "message": {"usage": {"output_tokens": 2}}})
+    reply.take({"type": "content_block_start", "content_block": {"type": "text", "text": ""}})
+    reply.take({"type": "content_block_delta", "index": 0, "delta": {"text": "word" * 100}})
+    assert not reply.has_said(401)
+    assert reply.has_said(400)
+    reply.cut_off()
+    assert reply.finished()["stop_reason"] == "max_tokens"
+    assert reply.usage["output_tokens"] == 100

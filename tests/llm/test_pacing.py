@@ -1,16 +1,15 @@
 """What a pass spends under the prompt cache and the API's rate limits."""
 
-from pytest_plugineval.llm.warmup import LEADERS
 from tests.fake_api import Buckets
 from tests.harness import call
 
 
-def test_a_crowd_waits_until_a_few_runs_have_cached_what_all_share(project):
+def test_a_crowd_waits_until_one_run_has_cached_what_all_share(project):
     project.case()
     project.says({"text": "ZORB", "delay": 0.3})
     (case,) = project.run(runs=30, ablation="none").cases
     missed = [run for run in case.arms["with"] if not run.tokens.cache_read]
-    assert 1 <= len(missed) <= LEADERS
+    assert len(missed) == 1
 
 
 def test_the_runs_of_one_case_do_not_wait_for_each_other(project):

@@ -155,5 +155,5 @@ def test_the_default_profile_gives_the_region(tmp_path, config):
 
 def test_vertex_knows_an_older_model_by_its_date():
     environ = CLOUDS["AsyncAnthropicVertex"]
-    assert models.resolve("claude-haiku-4-5", environ) == "claude-haiku-4-5@20251001"
+    assert models.resolve("haiku", environ) == "claude-haiku-4-5@20251001"
     assert models.resolve("claude-sonnet-4-6", environ) == "claude-sonnet-4-6"
