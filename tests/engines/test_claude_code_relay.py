@@ -57,10 +57,10 @@ def test_claude_codes_own_headers_and_the_workspace_reach_the_api(project):
     assert head.count("user-agent: claude-cli/") == head.count("user-agent:") == 1
 
 
-def test_bedrock_is_signed_outside_claude_code(project):
+def test_bedrocks_credentials_stay_outside_claude_code(project):
     del project.env["ANTHROPIC_API_KEY"]
     project.env |= {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "us-east-1"}
-    project.env |= {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": KEY}
+    project.env |= {"AWS_BEARER_TOKEN_BEDROCK": KEY}
     project.env |= {"AWS_EC2_METADATA_DISABLED": "true", "CLAUDE_CODE_MAX_RETRIES": "0"}
     for name in ("ANTHROPIC_BEDROCK_BASE_URL", "HTTPS_PROXY"):
         project.env[name] = project.api.url
@@ -70,7 +70,7 @@ def test_bedrock_is_signed_outside_claude_code(project):
     environments = claude_environments(project)
     run = project.one(**ENGINE)
     assert (run.error, run.score) == (None, 1)
-    assert all("AWS4-HMAC-SHA256" in head for head in project.api.heads)
+    assert all(KEY in head for head in project.api.heads)
     assert KEY not in json.dumps(environments)
 
 

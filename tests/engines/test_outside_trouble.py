@@ -78,13 +78,14 @@ def test_a_prompt_hook_outlasts_a_rate_limit_longer_than_its_timeout(project):
     events = {"Stop": [{"hooks": [{"type": "prompt", "prompt": "IS-IT-DONE", "timeout": 1}]}]}
     project.write({"hooks/hooks.json": {"hooks": events}})
     project.case()
-    answers = [
-        {"status": 429, "retry_after": 2},
-        '{"ok": false, "reason": "More."}',
-        '{"ok": true}',
-    ]
-    project.script({"has": ["IS-IT-DONE"], "cycle": answers}, {"turns": ["First.", "ZORB"]})
-    assert project.one().score == 1
+    answers = [{"status": 429, "retry_after": 2}, '{"ok": false, "reason": "GO-ON"}']
+    project.script(
+        {"has": ["GO-ON"], "offers": "Glob", "turns": ["ZORB"]},
+        {"offers": "Glob", "turns": ["First."]},
+        {"cycle": [*answers, '{"ok": true}']},
+    )
+    run = project.one()
+    assert (run.error, run.score) == (None, 1)
 
 
 @pytest.mark.parametrize("form", ["shell", "exec", "manifest", "skill"])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...files import MIB
-from ...processes.run_processes import usable_cores
+from ...processes.machine import usable_cores
 from ...settings import MAX_CONCURRENCY
 
 # A process spends most of its life waiting for the model.

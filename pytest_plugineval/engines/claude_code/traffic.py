@@ -2,13 +2,23 @@
 
 import asyncio
 import re
+from typing import NamedTuple
 
 from ...errors import ApiError, BadRequest, UnknownModel
 from ...jsontext import received_object
 from ...llm import answers
 from ...llm.run_client import RunClient
 from ...text import Json
+from ...transcript import text_of
 from .relay import Asked, HandedBack
+
+
+class _Asker(NamedTuple):
+    """What a request has in common with Claude Code's second try at it."""
+
+    agent: str
+    kind: str
+    question: str
 
 
 class Traffic:
@@ -20,40 +30,42 @@ class Traffic:
         self.stop_reasons: dict[str, str] = {}
         """By the id of the reply. Claude Code reports a reply's blocks before it knows."""
         self._client = client
-        self._unmended: dict[tuple[str, str], ApiError] = {}
+        self._unmended: dict[_Asker, ApiError] = {}
 
     async def answer(self, asked: Asked) -> Json:
         """The reply. Raises HandedBack, or whatever ends the run."""
+        asker = _asker(asked)
+        self._unmended.pop(asker, None)
         if asked.kind == "main":
             await self.may_begin.wait()
-        with self._client.clock.working():
-            if asked.is_errand:
-                return await self._insist(
-                    asked, f"{asked.request['model']}, asked for a hook or a tool,"
-                )
-            return await self._converse(asked)
-
-    def check(self, agent: str | None = None) -> None:
-        """Raises a failure that Claude Code did not get past, in one subagent or else anywhere."""
-        for (asker, _), error in self._unmended.items():
-            if agent in (None, asker):
-                raise error
-
-    async def _converse(self, asked: Asked) -> Json:
-        asker = (asked.agent, asked.kind)
+            self.check("")
         try:
-            if asked.kind == "compaction":
-                reply = await self._insist(asked, f"{asked.request['model']}, asked to compact,")
-            else:
-                reply = await self._client.converse(asked.request)
+            with self._client.clock.working():
+                reply = await self._reply(asked)
         except (BadRequest, UnknownModel) as error:
             # A subagent's model is the plugin's choice, and a wrong one is a tool error.
-            if not (asked.agent and isinstance(error, UnknownModel)):
+            if not (asked.kind == "subagent" and asked.agent and isinstance(error, UnknownModel)):
                 self._unmended[asker] = error
             raise HandedBack(error.status or 400, error.detail) from None
-        self._unmended.pop(asker, None)
         self.stop_reasons[reply["id"]] = reply["stop_reason"]
         return reply
+
+    def check(self, agent: str | None = None) -> None:
+        """Raises a failure that Claude Code did not get past.
+
+        `agent` narrows that to one subagent, or to the main conversation if it is empty.
+        """
+        for asker, error in self._unmended.items():
+            if agent in (None, asker.agent):
+                raise error
+
+    async def _reply(self, asked: Asked) -> Json:
+        model = asked.request["model"]
+        if asked.is_errand:
+            return await self._insist(asked, f"{model}, asked for a hook or a tool,")
+        if asked.kind == "compaction":
+            return await self._insist(asked, f"{model}, asked to compact the conversation,")
+        return await self._client.converse(asked.request)
 
     async def _insist(self, asked: Asked, who: str) -> Json:
         """A reply that is neither refused, cut off nor empty."""
@@ -67,6 +79,12 @@ class Traffic:
         read = _json_object if wants_object else str
         await answers.answer(send, read, who, "reword its prompt, or choose another model")
         return replies[-1]
+
+
+def _asker(asked: Asked) -> _Asker:
+    """Several hooks may be asking at once."""
+    question = text_of(asked.request["messages"][-1]["content"]) if asked.is_errand else ""
+    return _Asker(asked.agent, asked.kind, question)
 
 
 def _json_object(text: str) -> Json | None:
