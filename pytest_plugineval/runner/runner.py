@@ -139,6 +139,8 @@ class Runner:
         for grading in {id(plan.grading.graders): plan.grading for plan in plans}.values():
             models |= grading.judge_models(self._settings)
         check_prices(models, self._settings)
+        if self._resources.client:
+            self._resources.client.expect(len(plans))
         plugins = [plugin for plan in plans for plugin in plan.arm.plugins]
         self._resources.take_in(plugins)
         has_servers = self._settings.starts_servers and any(plugin.servers for plugin in plugins)
