@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ..clock import Clock, timestamp
 from ..errors import RunSkipped, SetupError
-from ..llm.client import AttemptFailed
+from ..llm.failures import AttemptFailed
 from ..llm.meter import Meter
 from ..llm.models import resolve
 from ..llm.replay import REPLIES_NAME, Placeholders, Playback, Reply
@@ -17,6 +17,7 @@ from ..llm.run_client import RunClient
 from ..processes.threads import in_thread
 from ..runs.agent_run import RunId
 from ..runs.arm import Arm
+from ..runs.probe import LONGEST_PREAMBLE
 from ..runs.task import Task
 from ..store.frozen import FrozenCopy
 from ..transcript import Transcript
@@ -113,6 +114,7 @@ class Attempt:
             permit=lambda model, length: self.resources.budget.permit(self._ticket, model, length),
             on_retry=on_retry,
             recording=self.recording,
+            enough_text=LONGEST_PREAMBLE if self.task.ends_at_choice else None,
         )
 
     async def admit(self) -> None:

@@ -10,6 +10,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from ..files import MIB, inside, real, walk
@@ -28,6 +29,7 @@ _LARGEST_READ = 2 * MIB
 
 _NAME = r"[\w.@+-]+"
 _WORD = re.compile(_NAME)
+_MAY_HOLD_PATH = re.compile("[/\"']")
 _PATH = re.compile(rf"""(?<=["']){_NAME}(?=["'])|(?:{_NAME})?(?:/{_NAME})+/?|{_NAME}/""")
 # A folder's name may hold spaces, so this takes in whatever follows on the line.
 _CLIMB = re.compile(
@@ -118,6 +120,9 @@ class _Reader:
         self._pending: list[Path] = []
         self._queued: set[Path] = set()
         self._indexed: set[Path] = set()
+        self._seen_in_code: set[str] = set()
+        self._seen_in_prose: set[str] = set()
+        self._reached = cache(_reached)
         # The files that a word leads to: as a name, as a module, and as the end of a path.
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         self._by_module: dict[str, list[Path]] = defaultdict(list)
@@ -195,20 +200,11 @@ class _Reader:
 
     def _read_text(self, text: str, file: Path) -> None:
         is_code = not is_prose(file)
-        distinct = " ".join(set(text.split()))  # a long text repeats most of its words
-        words = {word.rstrip(".") for word in _WORD.findall(distinct)}
-        self._found.words |= words
-        self._note_path(_IMPLIED[word] for word in words & _IMPLIED.keys())
-        for word in words:
-            self._queue(self._by_name.get(word, ()))
-            if is_code:
-                for module in word.split("."):
-                    self._queue(self._by_module.get(module, ()))
-        chunks = " ".join(chunk for chunk in distinct.split() if re.search("[/\"']", chunk))
-        for written in _PATH.findall(chunks):
-            parts = written.strip("/").rstrip(".").split("/")
-            self._note_path(parts)
-            self._queue(self._by_folder.get(parts[-1], ()))
+        # A large plugin repeats most of its words, and each need be looked at only once.
+        seen = self._seen_in_code if is_code else self._seen_in_prose
+        chunks = set(text.split()) - seen
+        seen |= chunks
+        self._read_words(" ".join(chunks), is_code)
         for path in self._climbs(text, file):
             self._add_outside(path)
         if is_code:
@@ -216,12 +212,27 @@ class _Reader:
                 self._add_outside(path)
             self._add_absolute(text)
 
+    def _read_words(self, text: str, is_code: bool) -> None:
+        words = {word.rstrip(".") for word in _WORD.findall(text)}
+        self._found.words |= words
+        self._note_path(_IMPLIED[word] for word in words & _IMPLIED.keys())
+        for word in words:
+            self._queue(self._by_name.pop(word, ()))
+            for module in word.split(".") if is_code else ():
+                self._queue(self._by_module.pop(module, ()))
+        for written in _PATH.findall(" ".join(filter(_MAY_HOLD_PATH.search, text.split()))):
+            parts = written.strip("/").rstrip(".").split("/")
+            self._note_path(parts)
+            self._queue(self._by_folder.pop(parts[-1], ()))
+
     def _climbs(self, text: str, file: Path) -> Iterator[Path]:
         """What paths such as `../shared/lib.sh` lead to, from the file or a folder above it."""
+        if "../" not in text:
+            return
         above = [each for each in file.parents[1:] if inside(each, self._root)]
-        for found in _CLIMB.finditer(text) if "../" in text else ():
+        for found in _CLIMB.finditer(text):
             starts = [self._root] if found["root"] else [file.parent, *above, self._root]
-            reached = (_reached(start, found["path"]) for start in starts)
+            reached = (self._reached(start, found["path"]) for start in starts)
             path = next(filter(None, reached), None)
             if path:
                 yield path
@@ -236,7 +247,7 @@ class _Reader:
             if not first.strip(".") or os.path.lexists(f"{self._root}/{first}"):
                 continue
             for folder in folders:
-                yield from filter(None, [_reached(folder, written)])
+                yield from filter(None, [self._reached(folder, written)])
         for module in set(_IMPORT.findall(text)) if self._import_roots else ():
             for folder in (file.parent, *self._import_roots):
                 places = (f"{module}.py", f"{module}/__init__.py", f"src/{module}/__init__.py")
