@@ -10,8 +10,7 @@ from typing import Protocol
 from ..clock import Clock
 from .child import Child, OutputBuffer
 from .fair_time import ends_within
-from .machine import MemoryWatch, start_patiently
-from .machine import usable_cores as usable_cores
+from .machine import MemoryWatch, start_patiently, usable_cores
 from .strays import Strays
 
 
