@@ -236,7 +236,7 @@ class Hooks:
         speaker = self._models.speaker(f"{hook.event} hook")
         chooser = "the hook's `model`" if hook.model else "--eval-judge-model"
         answer = await plain_answer(
-            lambda _: self._models.client.converse(request, speaker, "agent"),
+            lambda _: self._models.client.converse(request, speaker, "agent", is_timed=False),
             _decision_in,
             f"{model}, asked for the {speaker},",
             f"reword the hook's prompt, or choose another model with {chooser}",
