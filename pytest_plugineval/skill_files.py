@@ -18,15 +18,18 @@ _NAMED_AS_TRIGGER_SET = re.compile(r"trigger.*eval|eval.*trigger|^eval[-_](queri
 _EVALS_ABOVE = 3  # folders, as from evals/NAME/ or evals/GROUP/NAME/
 
 
-def kind_of(path: Path) -> Kind | None:
-    """Trigger sets have no fixed name, so they are known by their shape."""
-    if path.name in TRIGGERS_FILES:
+def kind_of(path: Path, *, is_named: bool = False) -> Kind | None:
+    """Trigger sets have no fixed name, so they are known by their shape.
+
+    A JSON file that the user has named as a target may be an evals.json under any name.
+    """
+    if path.name.lower() in TRIGGERS_FILES:
         return "triggers"
     if path.suffix.lower() != ".json":
         return None
     if _is_trigger_set(path):
         return "trigger set"
-    return "evals" if path.name.lower() == EVALS_FILE else None
+    return "evals" if is_named or path.name.lower() == EVALS_FILE else None
 
 
 def entries_of(data: Any) -> Any:

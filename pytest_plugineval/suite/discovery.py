@@ -66,7 +66,7 @@ def find_target(named: str, settings: Settings) -> SuiteTarget:
         target.is_installed = True
         return target
     if path.is_file() and path.name not in CASE_FILES:
-        if not kind_of(path):
+        if not kind_of(path, is_named=True):
             kinds = "a folder, a prompt.md, a case.yaml, an evals.json or a file of triggers"
             raise UsageError(f"{named} is not a case; name {kinds}")
         return _one_file(path, chosen)
@@ -174,7 +174,7 @@ def discover_skill_files(target: SuiteTarget) -> list[SkillFile]:
     start = target.only or (target.evals if target.is_fixed else target.root)
     evals = target.evals if inside(start, target.evals) else None
     if target.names_a_file:
-        file = skill_file_at(start, target.root, evals)
+        file = skill_file_at(start, target.root, evals, is_named=True)
         return [file] if file else []
     if evals and start != evals and is_case(start):
         return []

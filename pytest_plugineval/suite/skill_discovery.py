@@ -28,9 +28,11 @@ class SkillFile(NamedTuple):
     """What no agent may read: its eval folder or, outside any, the file alone."""
 
 
-def skill_file_at(path: Path, root: Path, evals: Path | None = None) -> SkillFile | None:
+def skill_file_at(
+    path: Path, root: Path, evals: Path | None, *, is_named: bool = False
+) -> SkillFile | None:
     """None for a file of any other kind."""
-    kind = kind_of(path)
+    kind = kind_of(path, is_named=is_named)
     if not kind:
         return None
     evals = evals or evals_above(path.parent)

@@ -23,6 +23,8 @@ class Subject(NamedTuple):
 
     plugins: Sequence[Plugin]
     skill: Skill | None = None
+    may_be_whole: bool = False
+    """The file belongs to no one skill, and there is one plugin that it may be about."""
 
 
 class Subjects:
@@ -79,7 +81,7 @@ class Subjects:
             return own
         plugins = self.around(location)
         skills = [skill for plugin in plugins for skill in plugin.skills if not skill.is_command]
-        return Subject(plugins, skills[0] if len(skills) == 1 else None)
+        return Subject(plugins, skills[0] if len(skills) == 1 else None, len(plugins) == 1)
 
     def holder_of(self, folder: Path) -> Plugin:
         """The plugin that a skill is part of; failing any, the skill alone."""

@@ -143,7 +143,7 @@ def test_check_reports_every_load_error_at_once_and_runs_nothing(project, cli):
         ({"type": "regex", "pattern": "def main", "target": "files"}, "look for contents"),
         ({"type": "llm", "criteria": "The README explains it", "focus": "files"}, "about contents"),
         ({"type": "regex", "pattern": "a", "target": "mock_calls"}, "has no mock"),
-        ({"type": "regex", "pattern": "a"}, "no case has a `tool_used` grader or a slash prompt"),
+        ({"type": "regex", "pattern": "a"}, "no query, `tool_used` grader or slash prompt"),
         ({"type": "regex", "pattern": 42}, "would not load: it takes `pattern` only"),
         ({"type": "command", "run": "true"}, "it has no grader type `command`"),
     ],

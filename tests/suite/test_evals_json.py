@@ -2,6 +2,7 @@
 
 import json
 import random
+import subprocess
 
 import pytest
 
@@ -10,6 +11,7 @@ from pytest_plugineval.settings import Settings
 from pytest_plugineval.suite.case import BrokenCase
 from pytest_plugineval.suite.suite import Suite, as_written
 from tests.harness import call, write_tree
+from tests.needs import needs
 
 BODY = "SKILL-BODY Read references/rules.md first, and then follow every one of its rules."
 ENTRY = {"id": 1, "prompt": "ASK", "expectations": ["CHECK-A", "CHECK-B"]}
@@ -134,6 +136,8 @@ def test_runs_are_reused_until_an_input_changes(project):
     project.write({FILE: [ENTRY | {"files": ["evals/in.txt"]}], "skills/helper/evals/in.txt": "1"})
     project.script(judge(rulings("PASS", "PASS")), {"turns": ["Done."]})
     project.one()
+    assert project.one(reuse=True).reused
+    project.write({FILE: [ENTRY | {"files": ["evals/in.txt"], "expectations": ["A", "B"]}]})
     assert project.one(reuse=True).reused
     project.write({"skills/helper/evals/in.txt": "2"})
     assert not project.one(reuse=True).reused
@@ -272,6 +276,15 @@ class TestLoading:
         (broken,) = load(tmp_path, files).cases
         assert "no skill named gone" in broken.error
 
+    def test_a_skill_that_cannot_be_read_is_not_scored_as_absent(self, tmp_path):
+        files = {"SKILL.md": b"x" * 11_000_000, "evals/evals.json": [ENTRY]}
+        (broken,) = load(tmp_path, files).cases
+        assert "SKILL.md" in broken.error
+
+    def test_a_named_file_may_have_any_name(self, tmp_path):
+        files = {"SKILL.md": skill("tidy"), "evals/smoke.json": [ENTRY]}
+        assert len(load(tmp_path, files, "evals/smoke.json").loaded) == 1
+
     def test_copies_in_fixtures_and_workspaces_are_not_collected(self, tmp_path):
         files = {}
         for folder in ("tidy", "tidy/evals/mock-skill", "tidy-workspace/skill-snapshot"):
@@ -325,3 +338,21 @@ class TestLoading:
             indent = rng.choice([None, 2])
             path.write_text(json.dumps(data, indent=indent, ensure_ascii=False), "utf-8")
             assert read_located_json(path) == data
+
+
+@pytest.mark.parametrize("engine", ["api", "claude-code"])
+def test_a_projects_skill_is_compared_with_its_last_commit(project, engine):
+    needs("git")
+    repo = project.top / "repo"
+    folder = ".claude/skills/tidy"
+    write_tree(repo, {f"{folder}/SKILL.md": skill("tidy"), f"{folder}/evals/evals.json": [ENTRY]})
+    identity = "-c user.name=t -c user.email=t@example.invalid"
+    commit = f"git init -q && git add -f . && git {identity} commit -qm x"
+    subprocess.run(commit, shell=True, check=True, cwd=repo)
+    write_tree(repo, {f"{folder}/SKILL.md": skill("tidy").replace("SKILL-BODY", "NEW-BODY")})
+    project.script(
+        judge(rulings("PASS", "PASS")), {"turns": ["<<seen:NEW-BODY>> <<seen:SKILL-BODY>>"]}
+    )
+    (case,) = project.run(repo, runs=1, against="HEAD", engine=engine).cases
+    assert case.arms["with"][0].final_message == "yes no"
+    assert case.arms["without"][0].final_message == "no yes"

@@ -244,3 +244,11 @@ def test_the_manuals_files_run(project):
         {"turns": [LOAD]},
     )
     assert project.run(runs=1).aggregates.cases_passed == 6
+
+
+def test_workers_share_out_queries(project):
+    project.write({FILE: {"helper": ["A", "B", "C"]}})
+    project.says(LOAD)
+    done = project.command("pytest", "-n2", project.root / FILE, f"--eval-output-dir={project.out}")
+    assert "3 passed" in done.stdout
+    assert len(project.api.requests) == 6

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -119,7 +120,8 @@ def switch_in(entry: Map, key: str) -> bool | None:
 
 def slug(text: str) -> str:
     """The first words of a text, fit for `-k` and for a file's name."""
-    words = "-".join(re.findall(r"[^\W_]+", text.lower().replace("'", "")))
+    plain = re.sub("['\u2019]", "", unicodedata.normalize("NFC", text).lower())
+    words = "-".join(re.findall(r"[^\W_]+", plain))
     if len(words) > LONGEST_SLUG:
         words = words[: LONGEST_SLUG + 1].rpartition("-")[0] or words[:LONGEST_SLUG]
     return words or _digest(text)
@@ -145,13 +147,15 @@ def no_skill(place: SourceLine, names: Sequence[str], plugins: Sequence[Plugin])
     broken = next((plugin.problem for plugin in plugins if plugin.problem), None)
     if broken:
         return place.error(f"the plugin does not load: {broken}")
+    warnings = [warning for plugin in plugins for warning in plugin.warnings]
     known = one_line(", ".join(skill.id for plugin in plugins for skill in plugin.skills), 300)
     problem = f"no skill named {names[0]} was found" if names else "this file names no skill"
     if not known:
         cure = "put the file in evals/ beside a SKILL.md, or pass --eval-plugin PATH"
     else:
         cure = f"move it to the skill's own evals/, or set `skill_name` to one of {known}"
-    return place.error(f"{problem}; {cure}")
+    reason = f" ({warnings[0]})" if warnings and not known else ""
+    return place.error(f"{problem}{reason}; {cure}")
 
 
 def _digest(text: str) -> str:

@@ -57,6 +57,7 @@ class EvalsFile:
         skill = self._subject.skill
         owner = skill.id.rpartition(":")[2] if skill else next(iter(self._names), "")
         identifier = label_in(entry, "id", "eval_id") or str(position)
+        identifier = re.sub(r"^(\d+)\.0$", r"\1", identifier)
         numbered = f"eval-{identifier}"
         is_number = re.fullmatch(r"[\d.]+", identifier)
         by_id = f"{owner}/{numbered}".lstrip("/") if is_number else identifier
@@ -110,7 +111,7 @@ class EvalsFile:
         """A file with no one skill is about a whole plugin, unless it names a missing skill."""
         subject = self._subject
         named = label_in(self._top, "skill_name")
-        is_whole_plugin = len(subject.plugins) == 1 and named in ("", subject.plugins[0].name)
+        is_whole_plugin = subject.may_be_whole and named in ("", subject.plugins[0].name)
         if not (subject.skill or is_whole_plugin):
             place = self._top.places.get("skill_name", self._top.place)
             raise no_skill(place, self._names, subject.plugins)
