@@ -8,6 +8,8 @@ from typing import NamedTuple
 _MINUTE = 60
 # A 429 is put down to a bucket that holds less than this share of its size.
 _LOW = 0.1
+# The API reads its buckets when a request arrives, which is at most about this long after it left.
+_TRAVEL_SECONDS = 1
 
 
 class Amounts(NamedTuple):
@@ -84,8 +86,9 @@ class Buckets:
         """Takes in a response's headers, unless a later request's have come already."""
         if draw.at >= self._read_at:
             self._read_at = draw.at
+            arrived_at = min(time.monotonic(), draw.at + _TRAVEL_SECONDS)
             for bucket, before in zip(self._buckets, draw.drawn_before, strict=True):
-                bucket.read(headers, draw.at, before)
+                bucket.read(headers, arrived_at, before)
 
     def explain_refusal(self, draw: Draw) -> bool:
         """Whether a bucket is too low for that request. If not, a 429 has another reason."""

@@ -22,8 +22,6 @@ from .throttle import Claim, Throttle
 from .tokens import prompt_tokens, uncached_tokens
 from .warmup import Prefix, Prefixes
 
-__all__ = ["AttemptFailed", "Backend", "Call", "Client"]
-
 logger = logging.getLogger(__name__)
 
 DEFAULT_RETRIES = 10

@@ -9,7 +9,8 @@ from ..clock import Clock
 from ..errors import ApiError
 from ..text import Json, compact
 from .answers import answer
-from .client import AttemptFailed, Call, Client
+from .client import Call, Client
+from .failures import AttemptFailed
 from .meter import Meter, Purpose
 from .models import is_current
 from .replay import MAIN, Placeholders, Playback, Reply, to_reply

@@ -12,6 +12,8 @@ logger = logging.getLogger(__name__)
 
 WIDEST = 1024
 CALM_SECONDS = 5
+# Failures this far apart, with no request between them, are not one outage.
+FORGET_SECONDS = 300
 # A run that has waited this long goes ahead of older ones, or it would lose its cache.
 URGENT_SECONDS = 0.6 * CACHE_SECONDS
 
@@ -51,6 +53,7 @@ class Throttle:
         self._timer: asyncio.TimerHandle | None = None
         self._narrowed_at = float("-inf")
         self._failing_since: float | None = None
+        self._failed_at = float("-inf")
 
     @property
     def outage(self) -> float:
@@ -83,8 +86,10 @@ class Throttle:
 
     def failed(self, grace: float = 0) -> None:
         """Turns away those who have waited out their patience, and at least `grace` seconds."""
-        if self._failing_since is None:
-            self._failing_since = time.monotonic()
+        now = time.monotonic()
+        if self._failing_since is None or now - self._failed_at > FORGET_SECONDS:
+            self._failing_since = now
+        self._failed_at = now
         for claim in list(self._waiting):
             if self.outage >= max(claim.patience, grace):
                 self._waiting.pop(claim).set_result(None)

@@ -28,7 +28,7 @@ def test_the_headers_keep_a_pass_under_the_limit_with_few_refusals(project):
         project.api.limits.take("claude-sonnet-5-6", usage)
     document = project.run(runs=20, ablation="none", model="claude-sonnet-5-6")
     assert document.outcome == "passed"
-    assert project.api.stats["throttled"] <= 5
+    assert project.api.stats["throttled"] < project.api.stats["requests"] / 8
 
 
 def test_a_model_that_is_throttled_does_not_hold_up_another(project):
