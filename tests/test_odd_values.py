@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest_plugineval.errors import FileError
 from pytest_plugineval.files import read_json
 from pytest_plugineval.jsontext import parse_received, parse_written
-from tests.harness import WORD
+from tests.harness import WORD, call
 
 HUGE = "9" * 5000
 ODDITIES = {
@@ -94,3 +94,18 @@ def test_odd_replies_cost_only_their_own_runs(project):
     assert [name for name in cases if cases[name]["passed"]] == ["says-long", "sound"]
     lost = [name for name in cases if cases[name]["arms"]["with"][0].get("lost")]
     assert lost == sorted(f"judge-{name}" for name in ODDITIES)
+
+
+def test_an_odd_tool_input_costs_only_its_own_run(project):
+    project.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
+    project.case("sound")
+    inputs = {"long": 10**4200, "nan": float("nan"), "deep": json.loads("[" * 300 + "]" * 300)}
+    rules = []
+    for name, value in inputs.items():
+        project.case(name, allowed_tools=["Glob"])
+        turns = [call("Glob", pattern="*", odd=value), "ZORB"]
+        rules.append({"has": [f"ASK-{name}."], "turns": turns})
+    project.script(*rules, {"turns": ["ZORB"]})
+    project.run(runs=1, ablation="none", record=True)
+    cases = strictly_read(project)
+    assert [name for name in cases if cases[name]["passed"]] == ["long", "sound"]

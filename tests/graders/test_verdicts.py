@@ -1,10 +1,12 @@
 """How a judge's reply is read, and what happens when it holds no verdict. All are scripted."""
 
+import io
 import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from pytest_plugineval.graders.verdict_words import json_objects, read_vote
 from tests.harness import JUDGED
@@ -177,3 +179,18 @@ def test_a_stored_vote_with_no_verdict_is_asked_for_again(project):
     assert run.reused
     assert run.passed
     assert judged(project, JUDGED, "FAIL", reuse=True).passed
+
+
+def test_a_tall_image_is_shrunk_for_the_judge_and_a_damaged_one_fails_unasked(project):
+    picture = io.BytesIO()
+    Image.new("RGB", (50, 9000)).save(picture, "PNG")
+    files = {"tall.png": picture.getvalue(), "damaged.png": picture.getvalue()[:60]}
+    project.write({f"evals/main/{name}": data for name, data in files.items()})
+    project.write({"evals/main/setup.sh": '#!/bin/sh\ncp "$(dirname "$0")"/*.png .\n'})
+    graders = [JUDGED | {"name": n, "focus": {"source": "file", "path": n}} for n in files]
+    project.case(graders=graders, context={"scaffold_script": "setup.sh"})
+    project.says("Done.")
+    tall, damaged = project.one(scaffold=True).graders
+    assert tall.passed
+    assert "damaged image" in damaged.explanation
+    assert len(project.judge_requests) == 2

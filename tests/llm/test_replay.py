@@ -9,10 +9,15 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_plugineval.graders.judged import Llm
 from pytest_plugineval.llm.replay import Replies, Reply, recording_text
+from pytest_plugineval.runner.runner import Runner
+from pytest_plugineval.settings import parse_settings
 from tests.harness import HELPS, JUDGED, PASSING_JUDGE, WORD, call
+from tests.needs import needs
 
 EXAMPLE = Path(__file__).parents[2] / "example_plugin"
+V1 = Path(__file__).parents[1] / "formats/v1"
 NOTICE = "not a measurement of a model"
 WROTE = {"name": "wrote", "type": "file_exists", "path": "a.txt"}
 
@@ -37,7 +42,7 @@ def test_a_recording_plays_back_elsewhere_with_no_key(project):
     project.script(PASSING_JUDGE, {"has": ["PLAY"], "cycle": ["row"]}, inner, {"turns": turns})
     live = project.run(record=True, runs=2, allow_tools="Write", ablation="none")
     text = (project.root / "evals/main/replies.yaml").read_text()
-    assert all(each in text for each in ("<<workspace>>/a.txt", "<<plugin>>/skills", "for: mock"))
+    assert all(each in text for each in ("<<workspace>>/a.txt", "<<source>>/skills", "for: mock"))
     assert "/tmp" not in text
     project.root = Path(shutil.move(project.root, project.top / "moved"))
     offline(project)
@@ -222,7 +227,7 @@ def test_a_vote_outlasts_another_releases_wording_of_tool_results(project):
 )
 def test_a_version_1_vote_that_cannot_serve_is_unjudged_with_a_warning(project, old, new):
     project.case(graders=[WORD, JUDGED])
-    recording = (Path(__file__).parents[1] / "formats/v1/replies.yaml").read_text()
+    recording = (V1 / "replies.yaml").read_text()
     project.write({"evals/main/replies.yaml": recording.replace(old, new)})
     document = project.run(replay=True, allow_tools="Write", ablation="none", runs=1)
     assert document.outcome == "passed"
@@ -236,3 +241,33 @@ def test_a_recorded_reply_with_no_verdict_gives_way_to_the_one_that_followed(pro
     project.script({"has": ["RUBRIC"], "cycle": [cut, "PASS", "PASS"]}, {"turns": ["x"]})
     project.one(record=True)
     assert project.one(replay=True).graders[0].judge_votes == [True, True]
+
+
+def test_a_judged_trace_replays_whatever_ids_and_timings_the_engine_draws(project):
+    needs("bwrap")
+    signing_hook(project, "echo Signed")
+    project.case(graders=[JUDGED | {"focus": "trace"}], allowed_tools=["Read", "Skill", "Agent"])
+    turns = [
+        call("Skill", skill="demo:helper"),
+        call("Bash", command="pwd; echo $HOME"),
+        call("Write", file_path="<<cwd>>/a.txt", content="x"),
+        call("Agent", description="d", prompt="INNER", run_in_background=False),
+        call("Agent", description="d", prompt="INNER", run_in_background=True),
+        "Waiting.",
+        "Done.",
+    ]
+    inner = {"prompt": "INNER", "turns": [{"text": "report", "delay": 0.5}]}
+    project.script(PASSING_JUDGE, inner, {"turns": turns})
+    assert project.one(record=True, allow_tools="Write,Bash").passed
+    run = project.one(replay=True, allow_tools="Write,Bash")
+    assert run.error is None
+    assert run.graders[0].judge_votes == [True, True]
+
+
+def test_stored_votes_of_version_1_still_serve(project):
+    store = shutil.copytree(V1 / "store", project.top / "store")
+    with Runner(parse_settings({"store": store}, project.env)) as runner:
+        judged = Llm(name="judged", criteria="RUBRIC")
+        scores = [runner.grade(run, [judged]).score for run in runner.store.runs()]
+    assert scores == [1, 1]
+    assert not project.api.requests

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from pytest_plugineval.errors import UsageError
+from pytest_plugineval.results.compare import compare
 from pytest_plugineval.results.merge import merge
 from tests.harness import HELPS, SKILL, WORD
 from tests.needs import needs
@@ -78,3 +79,25 @@ def test_a_shard_that_failed_to_start_leaves_nothing_to_merge(suite, slip):
     assert suite.evaluate("--eval-shard=2/2", "--eval-output-dir=two", slip).ret == 4
     with pytest.raises(UsageError, match="run that shard again"):
         merged(suite)
+
+
+def test_a_merge_keeps_the_gates_added_runs_and_their_traces(suite):
+    earlier = shutil.copytree(suite.root, suite.top / "earlier")
+    suite.write({"skills/helper/SKILL.md": SKILL.replace("SKILL-LISTED", "broken")})
+    for index, name in enumerate(("one", "two"), 1):
+        suite.run(shard=f"{index}/2", output_dir=name, against=str(earlier), no_regression=True)
+    document = merged(suite)
+    added = [run for case in document.cases for run in case.confirming_runs_in("with")]
+    assert document.gates[0].finding == "regressed"
+    assert added
+    assert all((suite.top / "all" / run.trace_file).is_file() for run in added)
+
+
+def test_shards_on_several_models_merge_and_compare(suite):
+    for index, name in enumerate(("one", "two"), 1):
+        suite.run(shard=f"{index}/2", output_dir=name, model="haiku,opus")
+    document = merged(suite)
+    assert [section.aggregates.mean_delta for section in document.sections] == [1, 1]
+    result = compare(document, suite.run(model="opus"))
+    assert len(result.unchanged) == 2
+    assert result.differs == ["cases"]
