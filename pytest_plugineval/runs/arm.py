@@ -40,11 +40,11 @@ class Arm:
         return list(self.plugins[: len(self.plugins) - self.neighbours])
 
     def has_fired(self, task: Task, calls: Sequence[ToolCall]) -> bool | None:
-        """Whether a run used a skill, agent or MCP tool of the plugins; None if they have none."""
+        """Whether a run used a skill, agent or MCP tool of the plugins; None if it is moot."""
         skills = [skill for plugin in self.under_test for skill in plugin.skills]
         agents = [agent.id for plugin in self.under_test for agent in plugin.agents]
         servers = [server for plugin in self.under_test for server in plugin.servers]
-        if not (skills or agents or servers):
+        if task.handed_skill or not (skills or agents or servers):
             return None
         server_prefixes = tuple(f"mcp__{server.full_name}__" for server in servers)
 
