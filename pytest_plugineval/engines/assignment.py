@@ -63,7 +63,7 @@ class Assignment:
 
     def skill_variables(self, skill: Skill) -> dict[str, str]:
         """What `${NAME}` stands for in a skill's text."""
-        folder = {"CLAUDE_SKILL_DIR": str(skill.path.parent)}
+        folder = {"CLAUDE_SKILL_DIR": str(skill.own_folder)} if skill.own_folder else {}
         return self.variables(skill.plugin, for_model=True) | folder
 
     def variables(self, plugin_name: str, *, for_model: bool = False) -> dict[str, str]:

@@ -90,9 +90,14 @@ class Skill:
         return line if len(line) <= 100 else f"{line[:97]}..."
 
     @property
+    def own_folder(self) -> Path | None:
+        """The folder that the model is told of. Nothing under commands/ has one."""
+        return None if self.is_command or self.among_commands else self.path.parent
+
+    @property
     def heading(self) -> str:
         """What stands before its text. Trace graders match these words."""
-        return "" if self.is_command else f"Base directory for this skill: {self.path.parent}\n\n"
+        return f"Base directory for this skill: {self.own_folder}\n\n" if self.own_folder else ""
 
     @property
     def bare_id(self) -> str:
@@ -159,6 +164,7 @@ class Agent:
     effort: str | None = None
     skills: tuple[str, ...] = ()
     max_turns: int | None = None
+    always_in_background: bool = False
 
     def answers_to(self, name: str) -> bool:
         """Whether `name` is its id, with or without the plugin and folders before it."""
@@ -179,5 +185,6 @@ class Agent:
             model=model_in(front),
             effort=effort_in(front),
             skills=tuple(words(front, "skills") or ()),
-            max_turns=int(turns) if turns.isdecimal() else None,
+            max_turns=int(turns) if re.fullmatch("[0-9]{1,9}", turns) else None,
+            always_in_background=switch(front, "background"),
         )

@@ -174,17 +174,16 @@ class _PartsReader:
         declared = DeclaredHooks(plugin.name, part.path)
         if part.front.get("hooks"):
             declared.read_events(part.front["hooks"], ("hooks",))
-        slips = declared.fatal + declared.ignored
-        for slip in slips:
+        for slip in declared.fatal or declared.ignored:
             place = part.front.places["hooks"]
-            self._reading.warn(place.error(slip.problem), "this skill's hooks are ignored: ")
+            self._reading.warn(place.error(slip.problem), "these hooks are ignored: ")
         skill = Skill(
             id=name if plugin.is_project else f"{plugin.name}:{name}",
             plugin=plugin.name,
             path=part.path,
             front=part.front,
             body=part.body,
-            hooks=[] if slips else declared.hooks,
+            hooks=[] if declared.fatal else declared.hooks,
             is_command=is_command,
             among_commands=among_commands,
         )

@@ -68,7 +68,7 @@ def test_both_engines_list_and_load_the_same_parts(project, seed):
     assert ours["agents"] == theirs["agents"]
     assert ours["hooks"] == theirs["hooks"]
     assert ours["loads"] == theirs["loads"]
-    assert ours["fields"] == theirs["fields"]
+    assert list(ours["fields"].values()) == list(theirs["fields"].values())
 
 
 def _observed(requests, trace):
@@ -86,7 +86,8 @@ def _observed(requests, trace):
         "agents": {name for name in init["agents"] if re.match(r"p\d+:", name)},
         "hooks": set(re.findall(r"STARTED-p\d+-", first)),
         "loads": re.findall(status, "\n".join(texts).replace("\r", "")),
-        "fields": [_fields(request) for request in requests],
+        # By turn, because on some models Claude Code makes a second request beside a turn's own.
+        "fields": {len(request["messages"]): _fields(request) for request in requests},
     }
 
 

@@ -127,3 +127,44 @@ def test_both_engines_write_the_same_status_lines(project):
         found[engine] = set(re.findall(status, trace))
     assert found["api"] == found["claude-code"]
     assert len(found["api"]) == 11
+
+
+def listed(project, engine, **options):
+    """The lines of the skills that say what they are for."""
+    project.says("ZORB")
+    assert not project.one(engine=engine, **options).error
+    return re.findall(r"(?m)^- .*: FOR-.*$", Request(project.agent_requests[0]).text)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_projects_skills_have_bare_names(project, engine):
+    files = {
+        "a.b/SKILL.md": "---\ndescription: FOR-one\n---\nBody",
+        "c/SKILL.md": "# FOR-two\nBody",
+    }
+    project.write({f"../.claude/skills/{name}": text for name, text in files.items()})
+    project.case()
+    lines = listed(project, engine, plugin=[project.top / ".claude/skills"])
+    assert lines == ["- a.b: FOR-one", "- c: FOR-two"]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_plugin_that_only_a_marketplace_defines_has_its_entrys_name_and_parts(project, engine):
+    entry = {"name": "kit", "source": "./box", "commands": ["./more/c.md"], "strict": False}
+    project.write({"../.claude-plugin/marketplace.json": {"plugins": [entry]}})
+    for name in ("skills/a/SKILL.md", "more/c.md"):
+        project.write({f"../box/{name}": "---\ndescription: FOR-all\n---\nBody"})
+    project.case()
+    lines = listed(project, engine, plugin=[project.top / "box"])
+    assert lines == ["- kit:c: FOR-all", "- kit:a: FOR-all"]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_agent_that_asks_for_the_background_gets_it(project, engine):
+    project.write({"agents/slow.md": "---\ndescription: d\nbackground: true\n---\nHi"})
+    project.case()
+    project.script(
+        {"prompt": "ASK-main.", "turns": [errand("demo:slow", run_in_background=False), "ZORB"]},
+        {"turns": ["Inner."]},
+    )
+    assert "Async agent launched" in str(results_of(project.one(engine=engine))[0]["content"])

@@ -104,6 +104,8 @@ class ConversationCaller:
 
     async def delegate(self, errand: Errand, call_id: str) -> ToolResult:
         parent = self.conversation
+        if _find_agent(parent, errand.agent_type).always_in_background:
+            errand = replace(errand, in_background=True)
         subagent = _Subagent(parent, errand, call_id)
         if not errand.in_background:
             report = await subagent.work()
