@@ -56,7 +56,6 @@ def execute(args: argparse.Namespace) -> int:
     from ..layout import holds_skills, is_plugin, nearest_plugin
     from ..settings import Settings
     from ..suite.discovery import find_target
-    from ..suite.subjects import subjects_of
 
     name = args.name
     here = Path.cwd()
@@ -65,8 +64,9 @@ def execute(args: argparse.Namespace) -> int:
         name = None
     if name and (not re.fullmatch(r"\w[\w.-]*", name) or name in _RESERVED):
         raise UsageError(f"a case cannot be named {name!r}; use letters, digits and -")
-    top = here if holds_skills(here) else nearest_plugin(here, Path("/")) or here
-    plugins = _plugins_at(top) or (subjects_of(top) if holds_skills(top) else [])
+    is_collection = holds_skills(here) and not is_plugin(here)
+    top = here if is_collection else nearest_plugin(here, Path("/")) or here
+    plugins = _plugins_at(top, only_its_own=bool(name or args.bare))
     if not plugins:
         places = ".claude-plugin, SKILL.md, skills/ or .claude/skills"
         raise UsageError(f"{here} is not in a plugin; run this beside {places}")
@@ -92,12 +92,16 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _plugins_at(top: Path) -> "list[Plugin]":
-    """A skill's folder stands for that skill alone, even within a plugin."""
-    from ..layout import is_plugin
-    from ..subject.loading import load_plugin
+def _plugins_at(top: Path, *, only_its_own: bool) -> "list[Plugin]":
+    """A plugin may also be the root of a marketplace that lists others."""
+    from ..layout import holds_skills, is_plugin
+    from ..subject.loading import load_plugin, marketplace_plugins
+    from ..suite.subjects import subjects_of
 
-    return [load_plugin(top)] if is_plugin(top) else []
+    if not is_plugin(top):
+        return subjects_of(top) if holds_skills(top) else []
+    others = [] if only_its_own else marketplace_plugins(top)
+    return [load_plugin(top), *(plugin for plugin in others if plugin.root != top)]
 
 
 def _write(path: Path, files: dict[Path, str]) -> None:

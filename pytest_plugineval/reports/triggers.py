@@ -126,6 +126,9 @@ def _notes(figures: TriggerFigures, most_missed: int) -> Iterator[Note]:
 
 def _miss(query: QueryOutcome) -> Note:
     took = f"{_name(query.taker)} took it" if query.taker else "the model answered by itself"
-    tally = f"{query.agreeing} of {plural(query.probes, 'probe')} went wrong"
-    text = f'"{line(query.text, 160)}" Wanted {_wanted(query.wanted)}; {took} ({tally}).'
+    meant = f"is for {_name(query.wanted.skill)}"
+    if query.wanted.skill and not query.wanted.should_trigger:
+        meant = f"is not for {_name(query.wanted.skill)}"
+    tally = f"{query.agreeing} of {plural(query.probes, 'probe')} failed"
+    text = f'"{line(query.text, 160)}" {meant}, but {took} ({tally}).'
     return Note("Missed" if query.wanted.should_trigger else "Fired wrongly", text, "bad")

@@ -174,15 +174,16 @@ def test_init_writes_a_suite_that_loads_and_fires_and_never_overwrites(project, 
     project.write({"skills/c++/SKILL.md": odd, "commands/ship.md": SKILL.replace("helper", "ship")})
     assert cli("init")[0] == 0
     code, output = cli("check")
-    assert (code, "4 of 4 cases load" in output) == (0, True)
-    assert not any(each in output for each in ("cannot", "exercises", "Under `claude"))
+    assert code == 0
+    assert "8 of 8 cases load" in output
+    assert not any(each in output for each in ("cannot", "exercises", "would"))
     project.script(
         {"has": ["<rubric>"], "cycle": ["PASS"]}, {"turns": [call("Skill", skill="demo:c++"), "x"]}
     )
-    assert project.one(case="c-").passed
+    assert project.run(case="c--", runs=1).cases[0].passed
     prompt = project.root / "evals/helper/prompt.md"
     prompt.write_text("Mine.")
-    assert (cli("init")[1].count("kept"), prompt.read_text()) == (4, "Mine.")
+    assert (cli("init")[1].count("kept"), prompt.read_text()) == (5, "Mine.")
     assert (cli("init", "new-case")[0], cli("init", "../out")[0]) == (0, 1)
     assert (project.root / "evals/new-case/prompt.md").exists()
 

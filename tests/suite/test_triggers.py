@@ -64,6 +64,15 @@ def test_two_probes_of_one_request_each_decide_a_query(project, reply, taker):
     assert len(project.api.requests) == 2
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_long_answer_is_not_waited_for(project, engine):
+    project.write({FILE: {"none": ["ASK"]}})
+    project.says({"text": "Word. " * 1000, "stall": True}, LOAD)
+    (case,) = project.run(engine=engine, runs=1).cases
+    assert chosen(case) == [[]]
+    assert len(project.agent_requests) == 1
+
+
 def test_a_split_brings_a_third_probe_within_one_item(project):
     project.write({FILE: {"helper": ["ASK"]}})
     project.script({"cycle": [LOAD, "By myself.", LOAD]})
@@ -105,10 +114,10 @@ def test_reports_show_who_took_each_missed_query(project):
     result.assert_outcomes(passed=2, failed=3)
     terminal = " ".join(result.stdout.str().split())
     assert "demo:helper 1/3 33% (6-79%) 1/2 50% (9-91%)" in terminal
-    assert '"<b>STOLEN</b>" Wanted demo:helper; demo:rival took it' in terminal
+    assert '"<b>STOLEN</b>" is for demo:helper, but demo:rival took it' in terminal
     assert "Description cut" in terminal
     page = (project.out / "report.html").read_text()
-    assert "&lt;b&gt;STOLEN&lt;/b&gt;&#34; Wanted demo:helper; demo:rival took it" in page
+    assert "&lt;b&gt;STOLEN&lt;/b&gt;&#34; is for demo:helper, but demo:rival took it" in page
     assert "1/3 33% (6-79%)" in (project.out / "summary.md").read_text()
 
 
