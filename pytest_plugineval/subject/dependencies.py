@@ -17,8 +17,8 @@ def plugins_problem(plugins: Sequence[Plugin]) -> str | None:
             if name not in names:
                 problem = (
                     f"Claude Code does not load {plugin.name} without its dependency {name}; "
-                    "pass --eval-plugin for each of the two folders, "
-                    "or list both in the case's `plugins`"
+                    "add its folder with --eval-beside, or name both with --eval-plugin "
+                    "or in the case's `plugins`"
                 )
                 problems.append(str(manifest.error(keys, problem)))
     return "\n".join(problems) or None
