@@ -500,7 +500,8 @@ def test_hooks_without_their_wrapper_are_ignored_with_a_warning(project):
     project.write({"hooks/hooks.json": {"UserPromptSubmit": [{"hooks": [command("exit 2")]}]}})
     project.says("ZORB")
     document = project.run(runs=1)
-    assert (document.outcome, "put the events inside" in document.warnings[0]) == ("passed", True)
+    assert document.outcome == "passed"
+    assert any("move it inside" in warning for warning in document.warnings)
 
 
 def test_a_group_of_cases_can_have_mocks(project):
