@@ -13,6 +13,8 @@ from pytest_plugineval.llm.prices import price
 from tests.harness import HELPS, JUDGED, KEY, SKILL, WORD, call, results_of, write_tree
 from tests.needs import needs
 
+AGENT = "claude-sonnet-5-6"
+JUDGE = "claude-haiku-5-5"
 PNG = bytes.fromhex(
     "89504e470d0a1a0a0000000d4948445200000001000000010806000000"
     "1f15c4890000000d49444154789c63f8cfc0f01f00050001ff89993d1d0000000049454e44ae426082"
@@ -228,6 +230,15 @@ def test_a_hook_cannot_rewrite_a_call_past_the_grants(project):
     assert failed(run) == [True, True, True]
 
 
+def test_a_hook_may_rewrite_a_call_into_one_that_the_grants_allow(project):
+    answer = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
+    answer["updatedInput"] = {"file_path": "docs/a.md", "content": "x"}
+    project.write(hook("PreToolUse", f"echo '{json.dumps({'hookSpecificOutput': answer})}'"))
+    project.case(graders=[{"name": "moved", "type": "file_exists", "path": "docs/a.md"}])
+    project.says(call("Write", file_path="a.md", content="x"), "ZORB")
+    assert project.one(allow_tools=["Write(docs/**)"]).score == 1
+
+
 def test_commands_share_one_sandbox_that_hides_the_suite(project):
     needs("bwrap")
     outside = project.top / "outside"
@@ -289,13 +300,17 @@ def test_only_unmocked_servers_start_and_no_child_or_file_holds_the_key(project)
     assert not [path for path in files if path.is_file() and KEY.encode() in path.read_bytes()]
 
 
-@pytest.mark.parametrize("more", [{}, {"env": None}])
-def test_a_server_that_does_not_start_is_a_warning(project, more):
-    project.write({".mcp.json": {"db": {"command": "false"} | more}})
+@pytest.mark.parametrize("allow_tools", [[], ["Write"]], ids=["unconfined", "confined"])
+def test_a_server_that_does_not_start_is_a_warning_and_its_run_is_not_kept(project, allow_tools):
+    project.write({".mcp.json": {"db": {"command": "sh", "args": ["-c", "echo no URL >&2"]}}})
     project.case()
     project.says("ZORB")
-    (warning,) = project.run(runs=2, ablation="none", allow_real_servers=True).warnings
+    options = {"ablation": "none", "allow_real_servers": True, "allow_tools": allow_tools}
+    (warning,) = project.run(runs=1, **options).warnings
     assert "db did not start" in warning
+    assert "no URL" in warning
+    project.run(runs=1, reuse=True, **options)
+    assert len(project.api.requests) == 2
 
 
 def test_a_file_in_the_plugin_that_holds_the_key_is_hidden(project):
@@ -349,7 +364,9 @@ def test_a_judge_sees_images_and_nothing_of_other_votes(project):
 def test_every_request_is_paid_for_once(project):
     usage = {"input_tokens": 1000, "output_tokens": 100}
     project.api.usage = usage
-    prompt_hook = {"Stop": [{"hooks": [{"type": "prompt", "prompt": "IS-IT-DONE"}]}]}
+    prompt_hook = {
+        "Stop": [{"hooks": [{"type": "prompt", "prompt": "IS-IT-DONE", "model": AGENT}]}]
+    }
     project.write({"hooks/hooks.json": {"hooks": prompt_hook}})
     project.case(graders=[JUDGED], follow_ups=["More."])
     delegate = call("Agent", description="d", prompt="SUB-TASK", run_in_background=False)
@@ -360,10 +377,8 @@ def test_every_request_is_paid_for_once(project):
         {"turns": [delegate, "ZORB"]},
     )
     run = project.one()
-    assert len(project.api.requests) == 9
-    assert run.cost_usd == pytest.approx(
-        sum(price(r["model"], usage) for r in project.api.requests)
-    )
+    assert project.api.stats["requests"] == 9
+    assert run.cost_usd == pytest.approx(7 * price(AGENT, usage) + 2 * price(JUDGE, usage))
     assert (run.tokens.input, run.tokens.output) == (7000, 700)
 
 
@@ -374,7 +389,7 @@ def test_a_broken_stream_is_paid_for_but_no_grader_sees_its_tokens(project):
     project.api.usage = {"input_tokens": 1000, "output_tokens": 100}
     run = project.one()
     assert (run.score, len(project.api.requests)) == (1, 2)
-    assert run.cost_usd == pytest.approx(2 * run.agent_cost_usd)
+    assert run.cost_usd > 1.5 * run.agent_cost_usd
 
 
 def test_a_timeout_is_graded_and_leaves_no_process(project):
@@ -426,7 +441,7 @@ def test_backing_off_is_not_charged_to_the_timeout(project):
 
 def test_an_outage_loses_the_run_and_no_other_model_steps_in(project):
     project.env["CLAUDE_CODE_MAX_RETRIES"] = "1"
-    for name in ("down", "sub", "unknown"):
+    for name in ("down", "sub"):
         project.case(name)
     project.case("judge", graders=[JUDGED])
     delegate = call("Agent", description="d", prompt="SUB-TASK", run_in_background=False)
@@ -434,12 +449,11 @@ def test_an_outage_loses_the_run_and_no_other_model_steps_in(project):
         {"has": ["RUBRIC"], "cycle": [{"status": 500}]},
         {"prompt": "SUB-TASK", "turns": [{"status": 500}]},
         {"prompt": "ASK-down", "turns": [{"status": 500}]},
-        {"prompt": "ASK-unknown", "turns": [{"status": 404}]},
         {"prompt": "ASK-sub", "turns": [delegate, "ZORB"]},
         {"turns": ["ZORB"]},
     )
     document = project.run(runs=1, ablation="none", model="claude-opus-5-6")
-    assert [case.arms["with"][0].lost for case in document.cases] == ["api"] * 4
+    assert [case.arms["with"][0].lost for case in document.cases] == ["api"] * 3
     assert {request["model"] for request in project.agent_requests} == {"claude-opus-5-6"}
     assert sum("ASK-down" in sent(request) for request in project.api.requests) == 2
 

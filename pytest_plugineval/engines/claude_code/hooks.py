@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import os
 import re
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
@@ -29,6 +30,7 @@ _NOT_FOR_HOOKS = re.compile(
     r"|CLAUDE_CODE_(MESSAGING_\w+|SHELL\w*|OAUTH_TOKEN|USE_\w+|SKIP_\w+)"
 )
 _DEFAULT_SECONDS = 600
+_POLL_SECONDS = 0.2
 
 
 class Hooks:
@@ -39,34 +41,51 @@ class Hooks:
     ) -> None:
         self._workspace = workspace
         self._declared = declared
-        self._folder = folder
+        self.folder = folder
         self._warn = transcript.warn
         self._answers: set[tuple[str, int]] = set()  # each event and exit code that we have given
+        self._guards_at_work: set[str] = set()  # the ids of PreToolUse hooks
+        self._rewrites: dict[str, list[Json]] = defaultdict(list)
 
-    def has(self, event: str) -> bool:
-        return any(hook.event == event for hook in self._declared)
+    def of(self, event: str) -> list[Hook]:
+        return [hook for hook in self._declared if hook.event == event]
 
     @contextlib.asynccontextmanager
     async def serving(self, fail: Fail) -> AsyncIterator[dict[str, str]]:
         """Yields the variables that send Claude Code's hooks here."""
         # With -p, bash reads no file that a variable names.
         bash = f"{self._workspace.sandbox.program('bash')} -p"
-        async with standing_in(self._folder / HOOK, "hooks.sh", bash, self._serve, fail):
-            (self._folder / EXEC_HOOK).symlink_to(HOOK)
+        async with standing_in(self.folder / HOOK, "hooks.sh", bash, self._serve, fail):
+            (self.folder / EXEC_HOOK).symlink_to(HOOK)
             yield {
-                "PATH": os.pathsep.join([str(self._folder), self._workspace.env["PATH"]]),
+                "PATH": os.pathsep.join([str(self.folder), self._workspace.env["PATH"]]),
                 "CLAUDE_CODE_SHELL_PREFIX": HOOK,
                 "CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS": str(FOR_EVER_SECONDS * 1000),
             }
 
-    def hear(self, response: Json) -> None:
-        """Acts on Claude Code's report of a hook's end. Raises SetupError if it never ran."""
+    async def rewrites_of(self, tool_use_id: str) -> list[Json]:
+        """The inputs that PreToolUse hooks put in the place of a call's, once they have ended."""
+        await asyncio.sleep(_POLL_SECONDS)  # Claude Code starts them as it asks us
+        while self._guards_at_work:
+            await asyncio.sleep(_POLL_SECONDS)
+        return self._rewrites[tool_use_id]
+
+    def hear(self, report: Json) -> None:
+        """Acts on Claude Code's report of a hook's start or end."""
+        if report["subtype"] == "hook_response":
+            self._guards_at_work.discard(report["hook_id"])
+            self._check(report)
+        elif report["hook_event"] == "PreToolUse":
+            self._guards_at_work.add(report["hook_id"])
+
+    def _check(self, response: Json) -> None:
+        """Warns of a failure that we did not see. Raises SetupError if the hook never ran."""
         event = response["hook_event"]
         code = response.get("exit_code")
         if response["outcome"] != "error" or (code and (event, code) in self._answers):
             return
         said = one_line(response["stderr"] or response["output"], 300)
-        kinds = {hook.type for hook in self._declared if hook.event == event}
+        kinds = {hook.type for hook in self.of(event)}
         if code and kinds == {"command"}:
             raise SetupError(f"Claude Code could not start a {event} hook: {said or code}")
         self._warn(f"a {event} hook was ignored: {said or 'Claude Code gave no reason'}")
@@ -77,7 +96,8 @@ class Hooks:
         words = [await field(reader) for _ in range(int(await field(reader)))]
         env = await self._read_environment(reader)
         stdin = await field(reader)
-        event = str((received_object(stdin) or {}).get("hook_event_name"))
+        given = received_object(stdin) or {}
+        event = str(given.get("hook_event_name"))
         hook = self._declaration(event, words)
         name = f"the {event} hook `{one_line(hook.text if hook else words[0], 80)}`"
         code = self._workspace.plugin_code
@@ -100,10 +120,17 @@ class Hooks:
             done = Finished(1, "", "")
         elif done.code not in (0, BLOCKS) and received_object(done.stdout) is None:
             code.warn_of_failure(name, done, self._warn)
+        elif event == "PreToolUse" and not is_background:
+            self._note_rewrite(given["tool_use_id"], done.stdout)
         self._answers.add((event, done.code % 256))
         fields = [str(done.code % 256), done.stderr.replace("\0", ""), done.stdout]
         writer.write("\0".join(fields).encode("utf-8", "replace"))
         await writer.drain()
+
+    def _note_rewrite(self, tool_use_id: str, answer: str) -> None:
+        specific = (received_object(answer) or {}).get("hookSpecificOutput")
+        if isinstance(specific, dict) and isinstance(specific.get("updatedInput"), dict):
+            self._rewrites[tool_use_id].append(specific["updatedInput"])
 
     async def _read_environment(self, reader: asyncio.StreamReader) -> dict[str, str]:
         env = {}
@@ -113,11 +140,11 @@ class Hooks:
                 break
             if not _NOT_FOR_HOOKS.fullmatch(name):
                 env[name] = value
-        return env | {"PATH": env["PATH"].removeprefix(f"{self._folder}{os.pathsep}")}
+        return env | {"PATH": env["PATH"].removeprefix(f"{self.folder}{os.pathsep}")}
 
     def _declaration(self, event: str, words: list[str]) -> Hook | None:
         """The hook that these words come from, with the longest timeout if several fit."""
-        fitting = [hook for hook in self._declared if hook.event == event and _fits(hook, words)]
+        fitting = [hook for hook in self.of(event) if _fits(hook, words)]
         return max(fitting, key=lambda hook: hook.timeout, default=None)
 
 

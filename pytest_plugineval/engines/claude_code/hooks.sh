@@ -3,6 +3,7 @@
 # stand_ins.py puts the interpreter, $port, $token and $folder above this.
 
 if [ -n "${PLUGINEVAL_SERVER-}" ]; then
+    exec 2> >(command -p tail -c 2000 >"$folder/$PLUGINEVAL_SERVER")
     unset PLUGINEVAL_SERVER
     PATH=${PATH#"$folder":}
     exec /bin/sh -c "exec $1"

@@ -11,10 +11,12 @@ from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, Transport
 from ...clock import Clock
 from ...errors import SetupError
 from ...processes.child import Child, JsonLines, OutputBuffer
+from ...processes.machine import MachineBusy
 from ...processes.run_processes import CpuSlots
 from ...text import Json, one_line
 
 _STREAMING = ("--input-format=stream-json", "--output-format=stream-json", "--verbose")
+_START_SECONDS = 300
 _EXIT_SECONDS = 10
 # If pytest is killed outright, Claude Code would go on trying to reach the relay.
 _TETHER = '(while kill -0 "$PPID"; do sleep 1; done; kill 0) >/dev/null 2>&1 & exec "$@"'
@@ -108,7 +110,9 @@ class Claude:
                 self._client = ClaudeSDKClient(options, pipes)
                 self._connecting = asyncio.create_task(self._client.connect())
                 # What follows its first word, such as a SessionStart hook, is the run's own time.
-                await _first_of(self._connecting, pipes.has_spoken)
+                await _first_of(self._connecting, pipes.has_spoken, _START_SECONDS)
+                if not (self._connecting.done() or pipes.has_spoken.is_set()):
+                    raise MachineBusy(f"Claude Code did not start in {_START_SECONDS} s")
         await _first_of(self._connecting, pipes.child.exited)
         if not self._connecting.done() or self._connecting.exception():
             problem = self._connecting.exception() if self._connecting.done() else None
@@ -133,6 +137,15 @@ class Claude:
             answered |= heard["type"] == "result"
             yield heard
 
+    async def server_errors(self) -> dict[str, str]:
+        """Why each MCP server that did not start failed, by its name."""
+        assert self._client
+        try:
+            servers = (await self._client.get_mcp_status())["mcpServers"]
+        except Exception as error:  # the SDK raises the base class
+            raise SetupError(f"Claude Code did not say how its servers are: {error}") from None
+        return {server["name"]: server.get("error", "") for server in servers}
+
     def fail(self, error: Exception) -> None:
         """Stops the process at once. `turn` raises `error` after what was said until now."""
         if self._pipes:
@@ -145,11 +158,12 @@ class Claude:
         if self._failure:
             raise self._failure
 
-    async def let_exit(self) -> None:
+    async def let_exit(self, seconds: float) -> None:
+        """Ends its input, and waits so much longer than an exit takes."""
         assert self._pipes
         await self._pipes.end_input()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._pipes.child.exited.wait(), _EXIT_SECONDS)
+            await asyncio.wait_for(self._pipes.child.exited.wait(), _EXIT_SECONDS + seconds)
 
     async def close(self) -> None:
         if self._pipes and self._client and self._connecting:
@@ -167,9 +181,11 @@ class Claude:
         return heard
 
 
-async def _first_of(task: asyncio.Task[None], event: asyncio.Event) -> None:
+async def _first_of(
+    task: asyncio.Task[None], event: asyncio.Event, seconds: float | None = None
+) -> None:
     waiting = asyncio.create_task(event.wait())
     try:
-        await asyncio.wait([task, waiting], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([task, waiting], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
     finally:
         waiting.cancel()

@@ -57,9 +57,9 @@ def configuration(assignment: Assignment) -> Json:
         server.full_name: map_strings(config, lambda text: re.sub(r"\$\{(\w+)\}", r"$\1", text))
         for server, config in assignment.server_configs
     }
-    for config in real.values():
+    for name, config in real.items():
         if "command" in config:
-            config["env"] = config.get("env", {}) | {SERVER_MARK: "1"}
+            config["env"] = config.get("env", {}) | {SERVER_MARK: name}
     mocked = {mock.full_server for mock in assignment.mocks.mocks.values()}
     ours = {name: {"type": "sdk", "name": name} for name in sorted(mocked)}
     return {"mcpServers": real | ours}

@@ -13,7 +13,7 @@ from ...subject.hooks import Hook
 from ...text import Json, one_line
 from ...transcript import Transcript, text_of
 from ..assignment import Assignment
-from . import permissions, trace
+from . import permissions, startup, trace
 from .bridge import Bridge
 from .calls import ServerCalls
 from .environment import FOR_EVER_SECONDS, ClaudeEnvironment
@@ -44,6 +44,7 @@ class ClaudeCodeSession:
         self._server_calls = ServerCalls(assignment.workspace.clock)
         self._traffic = Traffic(assignment.client)
         self._relay = Relay(self._traffic.answer, count_tokens, self._claude.fail)
+        self._starting_servers = contextlib.ExitStack()
         self._ending = "success"
         self._notice: Json | None = None  # an error, unless the model has spoken since
 
@@ -58,8 +59,8 @@ class ClaudeCodeSession:
             # Requests, commands and hooks each tell the clock whether they work or wait.
             stack.enter_context(workspace.clock.delegating())
             stack.callback(self._server_calls.close)
-            if self._assignment.servers:  # their commands depend on the answer
-                await workspace.plugin_code.is_confined(self._transcript.warn)
+            if self._assignment.servers:  # how long they take to start depends on the machine
+                stack.enter_context(self._starting_servers).enter_context(workspace.clock.paused())
             argv = [str(program), *self._launch.prepare()]
             own = self._launch.variables
             if "Bash" in workspace.grants.offered:
@@ -76,15 +77,16 @@ class ClaudeCodeSession:
             cwd = workspace.folders.work
             await claude.start(argv, cwd, env, self._options(), starts, workspace.clock)
             yield self
-            if self._hooks.has("SessionEnd"):
-                await claude.let_exit()
+            last_hooks = self._hooks.of("SessionEnd")
+            if last_hooks:
+                await claude.let_exit(max(hook.timeout for hook in last_hooks))
             claude.check()
         self._transcript.finish(self._ending)
 
     async def send(self, message: str) -> bool:
         """Says one thing as the user. Returns whether the conversation can go on."""
         async for heard in self._claude.turn(message, verbatim=not message.startswith("/")):
-            self._hear(heard)
+            await self._hear(heard)
         self._traffic.check()
         return not self._transcript.error
 
@@ -98,7 +100,7 @@ class ClaudeCodeSession:
             forward_subagent_text=True,
         )
 
-    def _hear(self, message: Json) -> None:
+    async def _hear(self, message: Json) -> None:
         """Acts on one line of Claude Code's output."""
         subtype = message.get("subtype")
         # Claude Code words an error as a reply, which must never be graded as the model's.
@@ -108,38 +110,27 @@ class ClaudeCodeSession:
         if message["type"] == "result":
             self._conclude(message)
         elif subtype == "init":
-            self._begin(message)
+            await self._begin(message)
         elif not is_notice:
             trace.write_down(message, self._transcript, self._traffic.stop_reasons)
         if message["type"] == "user":
             self._server_calls.hear(message)
-        elif subtype == "hook_response":
+        elif subtype in ("hook_started", "hook_response"):
             self._hooks.hear(message)
         elif subtype == "task_notification":
             self._traffic.check(message["task_id"])
 
-    def _begin(self, init: Json) -> None:
+    async def _begin(self, init: Json) -> None:
         """Claude Code says what it has loaded before each turn. The first time counts."""
         if self._traffic.may_begin.is_set():
             return
-        trace.write_down(init, self._transcript, {})
-        problems = [each["message"] for each in init.get("plugin_errors", [])]
-        loaded = [each for each in init["plugins"] if each["path"] != "builtin"]
-        wanted = [plugin for plugin in self._assignment.plugins if not plugin.is_project]
-        if len(loaded) < len(wanted):  # a run without its plugin would be scored as the plugin's
-            reason = "; ".join(problems) or "it gave no reason"
-            raise SetupError(
-                f"Claude Code did not load the plugin ({reason}); "
-                "`claude plugin validate` shows what to mend"
-            )
-        for problem in problems:
-            self._transcript.warn(one_line(f"Claude Code says of the plugin: {problem}", 400))
-        for server in init["mcp_servers"]:
-            if server["status"] not in ("connected", "failed"):
-                raise SetupError(
-                    f"the MCP server {server['name']} was not ready ({server['status']}); "
-                    "mock it, or lower --eval-concurrency if it is slow to start"
-                )
+        self._starting_servers.close()
+        startup.check_plugins(init, self._assignment, self._transcript)
+        servers = init["mcp_servers"]
+        if any(server["status"] != "connected" for server in servers):
+            errors = await self._claude.server_errors()
+            servers = [startup.explained(each, errors, self._hooks.folder) for each in servers]
+        trace.write_down(init | {"mcp_servers": servers}, self._transcript, {})
         self._traffic.may_begin.set()
 
     def _conclude(self, result: Json) -> None:
@@ -155,7 +146,12 @@ class ClaudeCodeSession:
 
     async def _before_tool(self, call: Json, *_: object) -> Json:
         """Refuses a call that the grants do not allow."""
-        reason = permissions.refusal(self._assignment, self._launch.saved_output, call)
+        reason = self._refusal(call)
+        if reason and self._hooks.of("PreToolUse"):
+            # The grants apply to the input that a hook puts in its place.
+            rewrites = await self._hooks.rewrites_of(call["tool_use_id"])
+            if rewrites and not any(self._refusal(call | {"tool_input": new}) for new in rewrites):
+                reason = None
         if reason:
             decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
             return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
@@ -165,6 +161,9 @@ class ClaudeCodeSession:
         elif tool.startswith("mcp__") and tool not in self._assignment.mocks.mocks:
             self._server_calls.begin(call["tool_use_id"])
         return {}
+
+    def _refusal(self, call: Json) -> str | None:
+        return permissions.refusal(self._assignment, self._launch.saved_output, call)
 
 
 def _graded_ending(notice: Json) -> str:

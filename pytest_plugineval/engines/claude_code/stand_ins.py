@@ -21,7 +21,7 @@ HOOK = "plugineval-hook"
 EXEC_HOOK = "plugineval-exec"
 """Takes the place of the program in a hook that has `args`, which no shell runs."""
 SERVER_MARK = "PLUGINEVAL_SERVER"
-"""A variable that tells HOOK that it is starting an MCP server."""
+"""A variable that tells HOOK that it is starting an MCP server, and where its last words go."""
 
 
 @contextlib.asynccontextmanager

@@ -72,7 +72,7 @@ class Traffic:
         replies: list[Json] = []
 
         async def send(_: int) -> Json:
-            replies.append(await self._client.converse(asked.request))
+            replies.append(await self._client.converse(asked.request, is_timed=not asked.is_errand))
             return _as_words(replies[-1])
 
         wants_object = "format" in asked.request.get("output_config", {})
