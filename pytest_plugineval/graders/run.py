@@ -1,6 +1,6 @@
 """What a Python grader is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,3 +30,5 @@ class Run:
     """The agent's, without the judges'. None for a model with no known price."""
     expected: Any
     """The contents of expected/output.json, or None."""
+    skills: list[str] = field(default_factory=list, kw_only=True)
+    """The skills that were loaded, each once and in order, without the plugin's prefix."""
