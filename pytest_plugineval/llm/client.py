@@ -18,6 +18,7 @@ from .backend import Backend, Watch
 from .buckets import Draw
 from .credentials import secrets
 from .failures import AttemptFailed, Stalled
+from .fitting import Fitting
 from .throttle import Claim, Throttle
 from .tokens import prompt_tokens, uncached_tokens
 from .warmup import Prefix, Prefixes
@@ -85,6 +86,7 @@ class Client:
         self._access = Access()
         self._throttles: dict[str, Throttle] = defaultdict(Throttle)
         self._prefixes = Prefixes()
+        self._fitting = Fitting()
         self._calls: set[Call] = set()
         self._answered_at: dict[tuple[int, str], float] = {}  # by a run's rank and a model
         self._stopped = asyncio.Event()
@@ -105,6 +107,8 @@ class Client:
                 outcome = await self._attempt(call, throttle)
                 if not isinstance(outcome, AttemptFailed):
                     return scrub(outcome, self._secrets)
+                if self._fitting.learn(call.request, outcome):
+                    continue
                 self._count(call, outcome, others_passed=throttle.successes > successes)
                 successes = throttle.successes
                 self._check_access(call)
@@ -169,6 +173,7 @@ class Client:
         return draw
 
     async def _send(self, call: Call, watch: Watch) -> Json:
+        call.request = self._fitting.fitted(call.request)
         failure = None
         try:
             async with watch.watching():

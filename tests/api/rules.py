@@ -66,6 +66,8 @@ def every_block(messages: list[Json]) -> Iterator[Json]:
 
 def model_faults(body: Json, is_bedrock: bool) -> Iterator[str]:
     model = body["model"]
+    if "claude" not in model:  # a gateway's name says nothing of what it takes
+        return
     effort = body.get("output_config", {}).get("effort")
     old_on_bedrock = is_bedrock and version(model) < (4, 7)
     if old_on_bedrock and body.get("anthropic_version") != "bedrock-2023-05-31":

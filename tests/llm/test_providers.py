@@ -157,3 +157,18 @@ def test_vertex_knows_an_older_model_by_its_date():
     environ = CLOUDS["AsyncAnthropicVertex"]
     assert models.resolve("haiku", environ) == "claude-haiku-4-5@20251001"
     assert models.resolve("claude-sonnet-4-6", environ) == "claude-sonnet-4-6"
+
+
+def test_a_gateways_model_that_refuses_effort_and_thinking_is_asked_without(project):
+    def refuse(request):
+        if "output_config" in request.body:
+            return {"status": 400, "message": "This model does not support the effort parameter."}
+        if "thinking" in request.body:
+            return {"status": 400, "message": "adaptive thinking is not supported on this model"}
+        return None
+
+    project.case()
+    project.says(call("Glob", pattern="*"), "ZORB")
+    project.api.refuse = refuse
+    assert project.one(model="team-small").passed
+    assert len(project.api.requests) == 2 + 2
