@@ -501,7 +501,7 @@ def test_hooks_without_their_wrapper_are_ignored_with_a_warning(project):
     project.says("ZORB")
     document = project.run(runs=1)
     assert document.outcome == "passed"
-    assert any("move it inside" in warning for warning in document.warnings)
+    assert any("must stand inside `hooks`" in warning for warning in document.warnings)
 
 
 def test_a_group_of_cases_can_have_mocks(project):
