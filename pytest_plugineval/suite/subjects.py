@@ -37,6 +37,7 @@ class Subjects:
         self._load = cache(load)
         self._load_as_project = cache(lambda root: load_plugin(root, as_project=True))
         self._marketplace = cache(self._listed_in)
+        self._by_file = cache(_skills_by_file)
         self._under = cache(self._plugins_under)
 
     def at(self, root: Path) -> list[Plugin]:
@@ -89,7 +90,7 @@ class Subjects:
             own = [self._load(real(above))] if manifest_path(above) else []
             for plugin in (*own, *self._marketplace(above)):
                 is_broken_home = plugin.problem and above / "skills" == folder.parent
-                if is_broken_home or _skill_in([plugin], folder):
+                if is_broken_home or self._skill_in([plugin], folder):
                     return plugin
             if (above / ".git").exists():
                 break
@@ -102,8 +103,12 @@ class Subjects:
 
     def _skill_at(self, folder: Path) -> Subject | None:
         plugins = self._named or [self.holder_of(folder)]
-        skill = _skill_in(plugins, folder)
+        skill = self._skill_in(plugins, folder)
         return Subject(plugins, skill) if skill or not self._named else None
+
+    def _skill_in(self, plugins: Iterable[Plugin], folder: Path) -> Skill | None:
+        file = real(folder / "SKILL.md")
+        return next(filter(None, (self._by_file(each).get(file) for each in plugins)), None)
 
     def _listed_in(self, folder: Path) -> list[Plugin]:
         if not (folder / MARKETPLACE).is_file():
@@ -134,10 +139,8 @@ def _tops(location: Location) -> Iterator[Path]:
             return
 
 
-def _skill_in(plugins: Iterable[Plugin], folder: Path) -> Skill | None:
-    file = real(folder / "SKILL.md")
-    skills = (skill for plugin in plugins for skill in plugin.skills)
-    return next((skill for skill in skills if real(skill.path) == file), None)
+def _skills_by_file(plugin: Plugin) -> dict[Path, Skill]:
+    return {real(skill.path): skill for skill in plugin.skills}
 
 
 def answers_to(skill: Skill, name: str) -> bool:

@@ -98,8 +98,8 @@ class Suite:
         if self.settings.case or self.settings.tag:
             return "no case fits --eval-case and --eval-tag; check them against `plugineval check`"
         folders = ", ".join(str(target.only or target.evals) for target in self.targets)
-        files = "prompt.md or case.yaml, evals.json or triggers.yaml"
-        return f"no {files} under {folders}; `plugineval init` writes a first suite"
+        problem = f"no prompt.md or case.yaml under {folders}, and no evals.json or triggers"
+        return f"{problem}; `plugineval init` writes a first suite"
 
     @property
     def passed_over(self) -> str | None:
