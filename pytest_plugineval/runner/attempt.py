@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ..clock import Clock, timestamp
 from ..errors import RunSkipped, SetupError
+from ..graders.python_calls import PythonCalls
 from ..llm.failures import AttemptFailed
 from ..llm.meter import Meter
 from ..llm.models import resolve
@@ -67,6 +68,7 @@ class Attempt:
         self.transcript = Transcript(secrets=resources.secrets)
         self.meter = Meter(lambda cost: resources.budget.charge(self._ticket, cost))
         self.recording: list[Reply] | None = [] if resources.settings.record else None
+        self.python_calls = PythonCalls(False)
         self.started_at: str | None = None
         self._started: float | None = None
         self._ticket = Ticket(task.family or task.name, self.model)
@@ -153,6 +155,7 @@ class Attempt:
         """Ends the run's processes, and removes its folders."""
         self.stop_spending()
         await self.workspace.close()
+        keep_folders = keep_folders or self.python_calls.need_workspace
         if not (keep_folders or self.resources.settings.keep_temp):
             await self.on_disk(remove, self.folders.root)
 

@@ -31,7 +31,7 @@ from .archive import Start, base_of, mover, new_archive, pack, pack_base, unpack
 FORMAT = "v1"
 
 _OWN_FILE = re.compile(r"[0-9a-f]{32}-\d+\.(zip|votes)|[0-9a-f]{32}\.base|\.[0-9a-f]{32}\.partial")
-_ABANDONED_SECONDS = 600
+_ABANDONED_SECONDS = 60  # a file that is being written is never so long untouched
 _CLOCK_SLACK_SECONDS = 0.02  # files are stamped by a coarser clock
 _CORRUPT = (EOFError, zipfile.BadZipFile, zlib.error)
 _DAMAGED = (OSError, ValueError, KeyError, TypeError, *_CORRUPT)

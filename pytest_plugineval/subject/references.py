@@ -31,10 +31,9 @@ _NAME = r"[\w.@+-]+"
 _WORD = re.compile(_NAME)
 _MAY_HOLD_PATH = re.compile("[/\"']")
 _PATH = re.compile(rf"""(?<=["']){_NAME}(?=["'])|(?:{_NAME})?(?:/{_NAME})+/?|{_NAME}/""")
-# A folder's name may hold spaces, so this takes in whatever follows on the line.
-_CLIMB = re.compile(
-    r"""(?P<root>PLUGIN_ROOT\}?\\?["']?/)?(?P<path>(?:\.\./)+[^\n"'`$*<>|;(){}\[\]\\]+)"""
-)
+# A folder's name may hold spaces, so this takes in what follows, up to the next such path.
+_CLIMB = re.compile(r"""\.\./(?:(?! \S*\.\./)[^\n"'`$*<>|;(){}\[\]\\])+""")
+_FROM_ROOT = re.compile(r"""PLUGIN_ROOT\}?\\?["']?/\Z""")
 _COMPUTED_CLIMB = re.compile(r"""\.\.[/"']|/\.\.|dirname|\.parent|show-toplevel|%/""")
 _BUILT_PATH = re.compile(
     rf"""(?:[}})"']/|\$\w+/|["'](?=[\w.@+/-]+["'])|\b(?:import|from) +)({_NAME}(?:/{_NAME})*)"""
@@ -231,8 +230,9 @@ class _Reader:
             return
         above = [each for each in file.parents[1:] if inside(each, self._root)]
         for found in _CLIMB.finditer(text):
-            starts = [self._root] if found["root"] else [file.parent, *above, self._root]
-            reached = (self._reached(start, found["path"]) for start in starts)
+            is_from_root = _FROM_ROOT.search(text, max(0, found.start() - 20), found.start())
+            starts = [self._root] if is_from_root else [file.parent, *above, self._root]
+            reached = (self._reached(start, found[0]) for start in starts)
             path = next(filter(None, reached), None)
             if path:
                 yield path

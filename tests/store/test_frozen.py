@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from functools import partial
 
 import psutil
 import pytest
@@ -26,6 +27,13 @@ def project(project):
     return project
 
 
+@pytest.fixture(params=["api", "claude-code"])
+def either_engine(request, project, monkeypatch):
+    if request.param == "claude-code":
+        pytest.importorskip("claude_agent_sdk")
+    monkeypatch.setattr(project, "run", partial(project.run, engine=request.param))
+
+
 def hook(command):
     handlers = [{"hooks": [{"type": "command", "command": command}]}]
     return {"hooks/hooks.json": {"hooks": {"SessionStart": handlers}}}
@@ -44,6 +52,7 @@ def on_first_request(project, action):
     project.monkeypatch.setattr(project.api, "_answer", edit_and_answer)
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_an_edit_during_a_pass_reaches_neither_the_run_nor_its_key(project):
     project.write({"skills/helper/ref.md": "ZORB"})
     project.says(LOAD, call("Read", file_path=f"{ROOT}/skills/helper/ref.md"), "<<result>>")
@@ -72,6 +81,11 @@ sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[2] / "shared"))
 import words"""
 USES = {
     "relative": ("../shared/lib.sh", hook('. "${CLAUDE_PLUGIN_ROOT}/../shared/lib.sh"')),
+    "second on its line": (
+        "../shared/lib.sh",
+        hook("cd $CLAUDE_PLUGIN_ROOT && cat ../shared/empty ../shared/lib.sh | sh")
+        | {"../shared/empty": ""},
+    ),
     "computed": (
         "../shared/lib.sh",
         hook("sh ${CLAUDE_PLUGIN_ROOT}/run.sh")
@@ -176,6 +190,7 @@ def test_a_run_that_read_the_readme_unasked_depends_on_it(project):
     assert not project.one(reuse=True).passed
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_a_linked_skills_files_can_be_read_but_not_any_folder_that_a_link_names(project):
     write_tree(project.top, {"shared/a/SKILL.md": SKILL, "shared/a/ref.md": "ZORB"})
     write_tree(project.home, {"diary/page": "ANSWER-4711"})
@@ -188,6 +203,7 @@ def test_a_linked_skills_files_can_be_read_but_not_any_folder_that_a_link_names(
     assert diary["is_error"]
 
 
+@pytest.mark.usefixtures("either_engine")
 def test_no_answer_is_readable_in_the_copy_or_the_original(project):
     needs("git")
     project.case(graders=[SECRET], allowed_tools=["Read", "Skill"])
@@ -207,6 +223,20 @@ def test_no_answer_is_readable_in_the_copy_or_the_original(project):
     for result in results_of(project.one(allow_tools="Bash", case="main"))[1:]:
         assert "PUBLIC" in str(result)
         assert "ANSWER-4711" not in str(result)
+
+
+@pytest.mark.usefixtures("either_engine")
+def test_what_only_a_hook_may_use_is_kept_from_the_agents_search(project):
+    command = 'cd "${CLAUDE_PLUGIN_ROOT}"; . ./.env; . ../shared/lib.sh'
+    project.write(hook(command) | {".env": "A=ANSWER-4711", "../shared/lib.sh": "echo GOOD-ADVICE"})
+    search = call("Grep", pattern="ANSWER|SKILL-BODY", path=ROOT, output_mode="content")
+    turns = [LOAD, search, call("Read", file_path=f"{ROOT}/.env"), "ZORB"]
+    project.script({"has": ["GOOD-ADVICE"], "turns": turns})
+    run = project.one(allow_tools="Write")
+    assert run.passed
+    assert "SKILL-BODY" in str(results_of(run)[1])
+    assert "ANSWER-4711" not in str(results_of(run))
+    assert project.one(allow_tools="Write", reuse=True).reused
 
 
 def test_a_sample_that_a_skill_hands_out_stays_readable_unless_it_holds_the_key(project):

@@ -16,6 +16,7 @@ from tests.harness import HELPS, JUDGED, KEY, SKILL, WORD, call, write_tree
 from tests.needs import needs
 
 CONTEXT = {"add_dirs": ["docs"], "scaffold_script": "seed.sh", "history_file": "past.jsonl"}
+OPTION = {"type": "string", "title": "Team", "description": "Whose work it is"}
 FILES = {
     "evals/main/docs/a.txt": "a",
     "evals/main/seed.sh": 'cp "$(dirname "$0")/../shared.txt" .; git add .; git commit -qm seed',
@@ -26,7 +27,7 @@ FILES = {
     "evals/mocks/db/row.json": "{}",
     "evals/mocks/db/ask.md": "---\ntype: agent\n---\nPlay a database.",
     "agents/lead.md": "Lead.",
-    ".claude-plugin/plugin.json": {"name": "demo", "userConfig": {"team": {}}},
+    ".claude-plugin/plugin.json": {"name": "demo", "userConfig": {"team": OPTION}},
     ".mcp.json": {"remote": {"command": "false"}},
 }
 
