@@ -43,7 +43,12 @@ class Suite:
     """The selected cases, planned with the user's options. Close it when done."""
 
     def __init__(
-        self, named: Sequence[str], settings: Settings, graders: Iterable[type[Grader]] = ()
+        self,
+        named: Sequence[str],
+        settings: Settings,
+        graders: Iterable[type[Grader]] = (),
+        *,
+        loads_cases: bool = True,
     ) -> None:
         self.settings = settings
         self.engine = engine_traits(settings)
@@ -64,8 +69,9 @@ class Suite:
             grader_types(graders), wanted, skip_scaffolds=settings.no_scaffold
         )
         self._skill_reader = SkillFileReader(wanted, subjects, self._planner.neighbours)
-        for target in self.targets:
-            self._load(target)
+        if loads_cases:
+            for target in self.targets:
+                self._load(target)
         logger.debug("loaded %d cases from %s", len(self.cases), self.root)
 
         self.warnings = self._warnings()

@@ -76,10 +76,10 @@ class NativeReader:
             location,
             format=_format(location, parsed, grading),
             dataset=written.name if is_dataset else None,
-            lines=_lines(parsed.data),
+            lines=lines_of(parsed.data),
             differences=list(_differences(location.folder, written, grading, files.lenient)),
         )
-        task = _task(written, location, is_dataset)
+        task = task_of(written, location, is_dataset)
         setup_error = None
         try:
             task = with_context(task, written, origin, skip_scaffold=self._skip_scaffolds)
@@ -99,7 +99,7 @@ class NativeReader:
             tags=written.tags,
             runs=written.runs,
             preferred_model=written.execution.model,
-            plugin_roots=_plugin_roots(written, origin),
+            plugin_roots=plugin_roots_of(written, origin),
             setup_error=setup_error,
         )
 
@@ -125,7 +125,8 @@ def _validated(parsed: ParsedCase, files: GraderFiles) -> tuple[CaseFile, Gradin
     return written, Grading(graders, sources=sources, folder=files.folder, judge_model=judge)
 
 
-def _task(written: CaseFile, location: Location, is_dataset: bool) -> Task:
+def task_of(written: CaseFile, location: Location, is_dataset: bool) -> Task:
+    """What a case asks of the agent, before its context is added."""
     execution = written.execution
     return Task(
         name=written.name,
@@ -153,7 +154,7 @@ def _format(location: Location, parsed: ParsedCase, grading: Grading) -> str:
     return "mixed" if any(file.suffix == ".md" for file in files) else "case_yaml"
 
 
-def _lines(data: Map) -> dict[str, SourceLine]:
+def lines_of(data: Map) -> dict[str, SourceLine]:
     """The line of each key that has a value. The empty key stands for the whole case."""
     lines = {"": data.place}
     for section in (data, data.get("execution"), data.get("context")):
@@ -162,7 +163,8 @@ def _lines(data: Map) -> dict[str, SourceLine]:
     return lines
 
 
-def _plugin_roots(written: CaseFile, origin: Origin) -> list[Path]:
+def plugin_roots_of(written: CaseFile, origin: Origin) -> list[Path]:
+    """The folders that `plugins` names. Raises FileError for one outside the target."""
     location = origin.location
     roots = []
     for name in written.plugins:
