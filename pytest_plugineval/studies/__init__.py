@@ -1,0 +1,1 @@
+"""Commands that ask one question of a suite with many small passes: mutate, improve, calibrate."""
