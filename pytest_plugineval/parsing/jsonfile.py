@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..errors import FileError
 from ..files import read_json
+from ..jsontext import parse_written
 
 Keys = tuple[str | int, ...]
 """The way from the top of a document to one of its values."""
@@ -36,8 +37,8 @@ class JsonFile:
         """Bytes that are not UTF-8 become U+FFFD. Raises FileError."""
         try:
             text = path.read_text("utf-8-sig", "replace")
-            return cls(path, json.loads(text), text)
-        except (OSError, ValueError, RecursionError):
+            return cls(path, parse_written(text), text)
+        except (OSError, ValueError):
             return cls(path, read_json(path), "")  # which words the mistake
 
     def error(self, keys: Keys, problem: str) -> FileError:

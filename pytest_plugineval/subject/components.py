@@ -141,13 +141,13 @@ def find_skill(skills: Sequence[Skill], name: str, *, by_user: bool = False) -> 
             usable.setdefault(skill.id, skill)
     if name in usable:
         return usable[name]
-    renamed = [skill for skill in usable.values() if skill.alias not in usable]
-    by_alias = [skill for skill in renamed if skill.alias == name]
-    by_name = [skill for skill in renamed if name and skill.name == name]
-    if by_alias or len(by_name) == 1:
-        return (by_alias or by_name)[0]
-    barred = (skill for skill in skills if skill.id not in usable and name in skill.aliases)
-    return None if by_name else next(barred, None)
+    for skill in usable.values():
+        if skill.alias == name:
+            return skill
+    alike = [s for s in usable.values() if name and (s.name == name or s.id.endswith(f":{name}"))]
+    if alike:
+        return alike[0] if len(alike) == 1 and alike[0].name == name else None
+    return next((s for s in skills if s.id not in usable and name in s.aliases), None)
 
 
 @dataclass(frozen=True)

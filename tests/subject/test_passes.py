@@ -168,3 +168,16 @@ def test_an_agent_that_asks_for_the_background_gets_it(project, engine):
         {"turns": ["Inner."]},
     )
     assert "Async agent launched" in str(results_of(project.one(engine=engine))[0]["content"])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_hooks_block_is_traced_in_claude_codes_words(project, engine):
+    before = {"type": "command", "command": "echo no >&2; exit 2"}
+    at_stop = {"type": "command", "command": "mkdir once || exit 0; echo more >&2; exit 2"}
+    hooks = {"PreToolUse": [{"hooks": [before]}], "Stop": [{"hooks": [at_stop]}]}
+    project.write({"hooks/hooks.json": {"hooks": hooks}})
+    project.case()
+    project.says(call("Glob", pattern="*"), "ZORB")
+    trace = Path(project.one(engine=engine).trace_path).read_text()
+    assert f"PreToolUse:Glob hook error: [{before['command']}]: no" in trace
+    assert f"Stop hook feedback:\\n[{at_stop['command']}]: more" in trace
