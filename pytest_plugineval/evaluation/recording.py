@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..files import write_text
 from ..llm.replay import REPLIES_NAME, Replies, Reply, is_written, recording_text
 from ..runner.outcome import RunOutcome
-from ..suite.arms import PlannedCase
+from ..suite.planned import PlannedCase
 from .output import OutputPaths, case_folder_name
 
 

@@ -8,9 +8,8 @@ from typing import Any
 
 import pytest
 
-from ..reports.wording import money
+from ..evaluation.progress import progress_text
 from ..runner.runner import Progress
-from ..text import printable
 from . import compat
 
 FIRST_PLAIN_SECONDS = 1
@@ -19,13 +18,6 @@ PLAIN_EVERY_SECONDS = 10
 _SAVE = "\x1b7"
 _RESTORE = "\x1b8"
 _CLEAR = "\x1b[K"
-
-
-def progress_text(progress: Progress) -> str:
-    """Progress in a few words."""
-    runs = f"{progress.done}/{progress.total} runs done"
-    trouble = f"; retrying after {printable(progress.trouble)}" if progress.trouble else ""
-    return f"{runs}, {progress.in_flight} in flight, {money(progress.cost_usd)}{trouble}"
 
 
 class Display:

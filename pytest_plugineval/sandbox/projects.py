@@ -61,7 +61,9 @@ def _is_project(folder: Path, names: set[str], toolchains: Collection[Path]) -> 
 
 def _in_a_toolchain(folder: Path, toolchains: Collection[Path]) -> bool:
     """A version manager's plugins and Homebrew's taps are clones that it needs."""
-    return any(parent in toolchains and not _SHARED.fullmatch(str(parent)) for parent in folder.parents)
+    return any(
+        parent in toolchains and not _SHARED.fullmatch(str(parent)) for parent in folder.parents
+    )
 
 
 def _repository_of(root: Path) -> Iterator[Path]:
