@@ -8,7 +8,7 @@ from ..text import Json
 from .prices import price
 
 # A reply that broke off is paid for, but a grader of tokens or cost must not hold it against a run.
-Purpose = Literal["agent", "judge", "mock", "fault"]
+Purpose = Literal["agent", "judge", "mock", "user", "fault"]
 
 _TOKEN_KINDS = {
     "input": "input_tokens",
