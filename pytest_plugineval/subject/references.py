@@ -42,8 +42,12 @@ _IMPORT = re.compile(r"""(?m)(?:^\s*(?:import|from) +\.*|^pytest_plugins\W+)(\w+
 _ABSOLUTE = re.compile(rf"""(?:^|[\s"'=(:])((?:/{_NAME}){{2,}})""")
 _WRITTEN_TO = re.compile(r"""(?:>|\btee(?: -a)?|\btouch)\s*\\?["']?[^\s"']+""")
 # Programs that find an environment or a build without being told where it is.
-_IMPLIED = {"uv": ".venv", "poetry": ".venv", "pdm": ".venv", "cargo": "target", "dotenv": ".env"}
-_IMPLIED |= {"load_dotenv": ".env"}
+_IMPLIED = {
+    **dict.fromkeys(("uv", "poetry", "pdm"), ".venv"),
+    **dict.fromkeys(("npm", "npx", "pnpm", "yarn"), "node_modules"),
+    **dict.fromkeys(("dotenv", "load_dotenv"), ".env"),
+    "cargo": "target",
+}
 
 
 @dataclass
@@ -54,6 +58,9 @@ class References:
     """Every word that might be a file's name."""
     path_words: set[str] = field(default_factory=set)
     """The words that are written as part of a path, or alone in quotes."""
+    own_words: set[str] = field(default_factory=set)
+    """Those of them that code uses, or that follow the plugin's root. A skill's bare `dist/` is
+    more likely the user's."""
     outside: set[Path] = field(default_factory=set)
     """What lies outside the plugin and is reached by a path relative to it."""
     absolute: set[Path] = field(default_factory=set)
@@ -70,7 +77,7 @@ class References:
 
 def is_cache(name: str) -> bool:
     """Whether a folder of this name is a tool's own, and no part of what it works on."""
-    return name in _CACHES or (name.startswith(".") and name.endswith("_cache"))
+    return name in _CACHES or bool(re.fullmatch(r"\..*_cache|.*\.egg-info", name))
 
 
 def is_installed(folder: Path) -> bool:
@@ -192,8 +199,10 @@ class _Reader:
         if is_setting or parts[0] in _ENTRY_FOLDERS:
             self._queue([path])
 
-    def _note_path(self, parts: Iterable[str]) -> None:
+    def _note_path(self, parts: Iterable[str], *, is_own: bool = True) -> None:
         for part in parts:
+            if is_own:
+                self._found.own_words.add(part)
             self._found.words.add(part)
             self._found.path_words.add(part)
 
@@ -214,14 +223,16 @@ class _Reader:
     def _read_words(self, text: str, is_code: bool) -> None:
         words = {word.rstrip(".") for word in _WORD.findall(text)}
         self._found.words |= words
-        self._note_path(_IMPLIED[word] for word in words & _IMPLIED.keys())
+        if is_code:
+            self._note_path(_IMPLIED[word] for word in words & _IMPLIED.keys())
         for word in words:
             self._queue(self._by_name.pop(word, ()))
             for module in word.split(".") if is_code else ():
                 self._queue(self._by_module.pop(module, ()))
         for written in _PATH.findall(" ".join(filter(_MAY_HOLD_PATH.search, text.split()))):
             parts = written.strip("/").rstrip(".").split("/")
-            self._note_path(parts)
+            is_anchored = written.startswith(("/", "../", "CLAUDE_"))
+            self._note_path(parts, is_own=is_code or is_anchored)
             self._queue(self._by_folder.pop(parts[-1], ()))
 
     def _climbs(self, text: str, file: Path) -> Iterator[Path]:
@@ -254,6 +265,7 @@ class _Reader:
                 found = (folder / place for place in places if os.path.exists(folder / place))
                 yield from (each.parent if each.stem == "__init__" else each for each in found)
         if file.name.endswith(_JAVASCRIPT):
+            self._note_path(["node_modules"])
             for folder in self._around:
                 looked_up = (folder / "node_modules", folder / "package.json")
                 yield from filter(os.path.exists, looked_up)

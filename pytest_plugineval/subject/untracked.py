@@ -100,8 +100,9 @@ def _is_needed(path: Path, root: Path, then: References) -> bool:
     is_noise = is_cache(path.name) or path.name == ".DS_Store" or path.suffix in (".log", ".pyc")
     if is_noise or (path.is_dir() and _holds_only_caches(path)):
         return False
-    if path.name == "node_modules":
-        return True
+    is_beside_skill = any(os.path.exists(folder / "SKILL.md") for folder in path.parents)
+    if path.is_dir() and not (is_beside_skill or _holds_skill(path) or path.name in then.own_words):
+        return path == root / "bin"
     if not inside(path, root):
         return then.names(path) or _holds_skill(path)
     parts = path.relative_to(root).parts

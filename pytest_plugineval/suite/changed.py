@@ -110,7 +110,10 @@ class _Comparison:
         used = [*now.in_place, *now.references.outside, *now.linked]
         if not all(inside(path, self._top) for path in used):
             return False
-        return self._has_same_entry(plugin) and all(map(self._is_same_in_place, now.in_place))
+        in_place = [*now.in_place, *now.for_hooks]
+        if "node_modules" not in now.references.path_words:  # it holds only the author's tools
+            in_place = [path for path in in_place if path.name != "node_modules"]
+        return self._has_same_entry(plugin) and all(map(self._is_same_in_place, in_place))
 
     def _is_same_in_place(self, path: Path) -> bool:
         earlier = self._then(path)

@@ -90,6 +90,14 @@ def test_what_git_does_not_hold_is_lent_only_while_its_sources_are_the_same(
         scores(project)
 
 
+def test_a_build_or_packages_that_the_plugin_does_not_use_are_no_obstacle(project):
+    project.write({"dist/a": "", "node_modules/a": "", ".gitignore": "dist\nnode_modules"})
+    project.write(hook(GOOD) | {"skills/helper/SKILL.md": SKILL + "Leave dist/ alone."})
+    commit(project.top)
+    project.write({"package.json": "{}"})
+    assert scores(project) == [1, 1]
+
+
 def test_a_plugin_that_is_new_is_compared_with_none(project, tmp_path):
     aside = shutil.move(project.root, tmp_path / "aside")
     write_tree(project.top, {"other/.claude-plugin/plugin.json": {"name": "other"}})

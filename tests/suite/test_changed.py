@@ -58,6 +58,8 @@ MARKET = {
     "shared/linked/SKILL.md": SKILL,
     "fixtures/one.txt": "1",
     "checks.py": "",
+    ".gitignore": "node_modules",
+    "plugins/a/node_modules/tool.js": "",
     "conftest.py": "import helpers",
     "helpers.py": "",
 }
