@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..llm.models import traits
-from ..subject.components import LONGEST_SUMMARY, Skill
+from ..subject.components import LONGEST_SUMMARY, Skill, in_loaded_order
 from ..subject.plugin import Plugin
 from ..text import plural
 
@@ -90,15 +90,14 @@ def listing_notes(plugins: Sequence[Plugin], model: str) -> Iterator[str]:
 def _labels(skills: Sequence[Skill]) -> list[tuple[Skill, str]]:
     """The skills that are listed, each with the start of its line."""
     listed: dict[str, Skill] = {}
-    # A project's skills, then the commands of every plugin, then their skills.
-    for skill in sorted(skills, key=lambda s: (s.id != s.bare_id, not s.among_commands)):
+    for skill in in_loaded_order(skills):
         if skill.model_may_invoke and skill.summary:
             listed.setdefault(skill.id, skill)
-    taken = {skill.id for skill in skills}
+    ids = {skill.id for skill in skills}
+    owners = {skill.alias: skill for skill in reversed(skills) if skill.alias not in ids}
     labels = []
     for skill in listed.values():
-        if skill.alias and skill.alias not in taken:
-            taken.add(skill.alias)
+        if skill.alias and owners.get(skill.alias) is skill:
             labels.append((skill, f"- {skill.id} ({skill.alias})"))
         else:
             labels.append((skill, f"- {skill.id}"))

@@ -129,14 +129,19 @@ class Skill:
         return list(dict.fromkeys(filter(None, [self.id, self.alias, self.name])))
 
 
+def in_loaded_order(skills: Sequence[Skill]) -> list[Skill]:
+    """A project's skills, then the commands of every plugin, then their skills."""
+    return sorted(skills, key=lambda skill: (skill.id != skill.bare_id, not skill.among_commands))
+
+
 def find_skill(skills: Sequence[Skill], name: str, *, by_user: bool = False) -> Skill | None:
-    """The skill that a name means: by its id, its alias, or a bare name that no other has.
+    """The skill that a name means: by its id, its alias, or a bare name that no listed one shares.
 
     One that the caller may not invoke is found last, so that the caller can be told why not.
     """
     name = name.strip().removeprefix("/")
     usable: dict[str, Skill] = {}
-    for skill in skills:
+    for skill in in_loaded_order(skills):
         if skill.user_may_invoke if by_user else skill.model_may_invoke:
             usable.setdefault(skill.id, skill)
     if name in usable:
@@ -146,7 +151,8 @@ def find_skill(skills: Sequence[Skill], name: str, *, by_user: bool = False) -> 
             return skill
     alike = [s for s in usable.values() if name and (s.name == name or s.id.endswith(f":{name}"))]
     if alike:
-        return alike[0] if len(alike) == 1 and alike[0].name == name else None
+        is_ambiguous = len([skill for skill in alike if skill.summary]) > 1
+        return None if is_ambiguous else next((s for s in alike if s.name == name), None)
     return next((s for s in skills if s.id not in usable and name in s.aliases), None)
 
 
