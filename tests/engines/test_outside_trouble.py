@@ -48,6 +48,16 @@ def test_the_clock_runs_while_one_subagent_works_and_another_waits(project):
     assert project.one().error == "the run timed out after 3 s"
 
 
+def test_the_clock_runs_while_one_subagents_tool_works_and_another_waits(project):
+    project.case(timeout_seconds=3)
+    project.script(
+        {"prompt": "WAITS", "turns": [NEVER]},
+        {"prompt": "WORKS", "turns": [call("Bash", command="sleep 100")]},
+        {"turns": [{"calls": [delegate("WORKS"), delegate("WAITS")]}, "ZORB"]},
+    )
+    assert project.one(allow_tools=["Bash"], sandbox="off").error == "the run timed out after 3 s"
+
+
 def test_looping_subagents_stop_near_the_ceiling(project):
     usage = {"input_tokens": 10_000, "output_tokens": 1000}
     project.api.usage = usage

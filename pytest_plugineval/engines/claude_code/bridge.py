@@ -15,6 +15,7 @@ from ...text import Json
 from ...workspace.workspace import Workspace
 from . import stand_ins
 from .listener import Fail
+from .strands import Strands
 
 _PREFIX = re.compile(rf"(^|; ){stand_ins.HOOK} ")
 _DEFAULT_TIMEOUT_MS = 120_000
@@ -35,9 +36,10 @@ class _Reservation:
 class Bridge:
     """Our end of bridge.sh, for one run."""
 
-    def __init__(self, workspace: Workspace, folder: Path) -> None:
+    def __init__(self, workspace: Workspace, strands: Strands, folder: Path) -> None:
         self.program = folder / "bash"  # Claude Code goes by the name
         self._workspace = workspace
+        self._strands = strands
         self._reservations: list[_Reservation] = []
         self._expiries: set[asyncio.Task[None]] = set()
 
@@ -52,7 +54,7 @@ class Bridge:
             return
         seconds = (given.get("timeout") or _DEFAULT_TIMEOUT_MS) / 1000
         reservation = _Reservation(_words(given["command"]), seconds)
-        with self._workspace.clock.working():
+        with self._strands.aside():
             await reservation.turn.enter_async_context(self._workspace.processes.slot())
         self._reservations.append(reservation)
         expiry = asyncio.create_task(self._expire(reservation))
@@ -78,7 +80,6 @@ class Bridge:
             reservation = self._claim(command)
             if reservation:
                 foreground.push_async_exit(reservation.turn.pop_all())
-                foreground.enter_context(self._workspace.clock.working())
             shell_command = await self._workspace.shell.start(command, cwd=cwd)
             with contextlib.suppress(TimeoutError):  # Claude Code then puts it in the background
                 async with asyncio.timeout(reservation.seconds if reservation else 0):

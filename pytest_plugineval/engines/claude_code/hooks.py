@@ -9,7 +9,7 @@ import contextlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 
 from ...errors import SetupError
@@ -23,6 +23,7 @@ from ...workspace.workspace import Workspace
 from .environment import FOR_EVER_SECONDS
 from .listener import Fail, while_connected
 from .stand_ins import EXEC_HOOK, HOOK, field, standing_in
+from .strands import Strands
 
 # What Claude Code was told for its own sake, and the way into its session.
 _NOT_FOR_HOOKS = re.compile(
@@ -37,9 +38,15 @@ class Hooks:
     """Our end of hooks.sh, for one run."""
 
     def __init__(
-        self, workspace: Workspace, declared: Sequence[Hook], folder: Path, transcript: Transcript
+        self,
+        workspace: Workspace,
+        strands: Strands,
+        declared: Sequence[Hook],
+        folder: Path,
+        transcript: Transcript,
     ) -> None:
         self._workspace = workspace
+        self._strands = strands
         self._declared = declared
         self.folder = folder
         self._warn = transcript.warn
@@ -110,10 +117,8 @@ class Hooks:
             timeout=hook.timeout if hook else _DEFAULT_SECONDS,
             warn=self._warn,
         )
-        clock = self._workspace.clock
-        # Nobody waits for a background hook, so it does not keep the clock going.
-        is_background = hook and hook.background
-        with clock.working(), clock.delegating() if is_background else contextlib.nullcontext():
+        is_background = bool(hook and hook.background)
+        with self._unawaited() if is_background else self._strands.aside():
             done = await while_connected(running, reader)
         if done.timed_out or done.overflowed:
             code.warn_of_failure(name, done, self._warn)
@@ -126,6 +131,12 @@ class Hooks:
         fields = [str(done.code % 256), done.stderr.replace("\0", ""), done.stdout]
         writer.write("\0".join(fields).encode("utf-8", "replace"))
         await writer.drain()
+
+    @contextlib.contextmanager
+    def _unawaited(self) -> Iterator[None]:
+        """Nobody waits for a background hook, so it does not keep the clock going."""
+        with self._workspace.clock.working(), self._workspace.clock.delegating():
+            yield
 
     def _note_rewrite(self, tool_use_id: str, answer: str) -> None:
         specific = (received_object(answer) or {}).get("hookSpecificOutput")

@@ -9,14 +9,18 @@ from mcp import types
 from mcp.server import Server
 
 from ...errors import ToolError
+from ...mocks.responder import Responder
 from ...mocks.schemas import offered
 from ...text import Json, map_strings
 from ..assignment import Assignment
 from .listener import Fail
 from .stand_ins import SERVER_MARK
+from .strands import Strands
 
 
-def mock_servers(assignment: Assignment, warn: Callable[[str], None], fail: Fail) -> dict[str, Any]:
+def mock_servers(
+    assignment: Assignment, strands: Strands, warn: Callable[[str], None], fail: Fail
+) -> dict[str, Any]:
     """An in-process server for each mocked one. `fail` is told of what ends the run."""
     by_server: dict[str, list[types.Tool]] = {}
     for name, mock in assignment.mocks.mocks.items():
@@ -24,11 +28,14 @@ def mock_servers(assignment: Assignment, warn: Callable[[str], None], fail: Fail
         definition = offered(name, mock.description, mock.schema, warn)
         if definition:
             tools.append(types.Tool(**definition | {"name": mock.tool}))
-    return {name: _serve(name, tools, assignment, fail) for name, tools in by_server.items()}
+    return {
+        name: _serve(name, tools, assignment.mocks, strands, fail)
+        for name, tools in by_server.items()
+    }
 
 
 def _serve(
-    name: str, tools: list[types.Tool], assignment: Assignment, fail: Fail
+    name: str, tools: list[types.Tool], responder: Responder, strands: Strands, fail: Fail
 ) -> McpSdkServerConfig:
     """Not the SDK's helper, which would enforce each tool's schema."""
 
@@ -37,9 +44,9 @@ def _serve(
 
     async def call_tool(_: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            with assignment.workspace.clock.working():
+            with strands.aside():
                 tool = f"mcp__{name}__{call.name}"
-                output = await assignment.mocks.answer(tool, call.arguments or {})
+                output = await responder.answer(tool, call.arguments or {})
         except Exception as error:
             if not isinstance(error, ToolError):  # an abort or an outage, which ends the run
                 fail(error)

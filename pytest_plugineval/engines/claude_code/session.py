@@ -15,13 +15,13 @@ from ...transcript import Transcript, text_of
 from ..assignment import Assignment
 from . import permissions, startup, trace
 from .bridge import Bridge
-from .calls import ServerCalls
 from .environment import FOR_EVER_SECONDS, ClaudeEnvironment
 from .hooks import Hooks
 from .launch import Launch
 from .process import Claude
 from .relay import Relay
 from .servers import mock_servers
+from .strands import Strands
 from .traffic import Traffic
 
 
@@ -39,10 +39,13 @@ class ClaudeCodeSession:
         self._transcript = transcript
         self._claude = Claude()
         self._launch = Launch(assignment)
-        self._bridge = Bridge(assignment.workspace, self._launch.folder / "shell")
-        self._hooks = Hooks(assignment.workspace, hooks, self._launch.folder / "hooks", transcript)
-        self._server_calls = ServerCalls(assignment.workspace.clock)
-        self._traffic = Traffic(assignment.client)
+        workspace = assignment.workspace
+        self._strands = Strands(workspace.clock)
+        self._bridge = Bridge(workspace, self._strands, self._launch.folder / "shell")
+        self._hooks = Hooks(
+            workspace, self._strands, hooks, self._launch.folder / "hooks", transcript
+        )
+        self._traffic = Traffic(assignment.client, self._strands)
         self._relay = Relay(self._traffic.answer, count_tokens, self._claude.fail)
         self._starting_servers = contextlib.ExitStack()
         self._ending = "success"
@@ -58,7 +61,7 @@ class ClaudeCodeSession:
         async with contextlib.AsyncExitStack() as stack:
             # Requests, commands and hooks each tell the clock whether they work or wait.
             stack.enter_context(workspace.clock.delegating())
-            stack.callback(self._server_calls.close)
+            stack.callback(self._strands.close)
             if self._assignment.servers:  # how long they take to start depends on the machine
                 stack.enter_context(self._starting_servers).enter_context(workspace.clock.paused())
             argv = [str(program), *self._launch.prepare()]
@@ -96,7 +99,9 @@ class ClaudeCodeSession:
             hooks={
                 "PreToolUse": [HookMatcher(None, [guard], FOR_EVER_SECONDS, on_failure="block")]
             },
-            mcp_servers=mock_servers(self._assignment, self._transcript.warn, self._claude.fail),
+            mcp_servers=mock_servers(
+                self._assignment, self._strands, self._transcript.warn, self._claude.fail
+            ),
             forward_subagent_text=True,
         )
 
@@ -113,11 +118,10 @@ class ClaudeCodeSession:
             await self._begin(message)
         elif not is_notice:
             trace.write_down(message, self._transcript, self._traffic.stop_reasons)
-        if message["type"] == "user":
-            self._server_calls.hear(message)
-        elif subtype in ("hook_started", "hook_response"):
+        if subtype in ("hook_started", "hook_response"):
             self._hooks.hear(message)
         elif subtype == "task_notification":
+            self._strands.rests(message["task_id"])
             self._traffic.check(message["task_id"])
 
     async def _begin(self, init: Json) -> None:
@@ -134,6 +138,7 @@ class ClaudeCodeSession:
         self._traffic.may_begin.set()
 
     def _conclude(self, result: Json) -> None:
+        self._strands.rests("")
         self._traffic.check("")
         if result["subtype"] == "error_max_turns":
             turns = self._assignment.task.max_turns
@@ -155,11 +160,8 @@ class ClaudeCodeSession:
         if reason:
             decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
             return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
-        tool = call["tool_name"]
-        if tool == "Bash":
+        if call["tool_name"] == "Bash":
             await self._bridge.reserve(call["tool_input"])
-        elif tool.startswith("mcp__") and tool not in self._assignment.mocks.mocks:
-            self._server_calls.begin(call["tool_use_id"])
         return {}
 
     def _refusal(self, call: Json) -> str | None:

@@ -11,6 +11,7 @@ from ...llm.run_client import RunClient
 from ...text import Json
 from ...transcript import text_of
 from .relay import Asked, HandedBack
+from .strands import Strands
 
 
 class _Asker(NamedTuple):
@@ -24,12 +25,13 @@ class _Asker(NamedTuple):
 class Traffic:
     """Sends one run's requests through its client, which paces, retries and meters them."""
 
-    def __init__(self, client: RunClient) -> None:
+    def __init__(self, client: RunClient, strands: Strands) -> None:
         self.may_begin = asyncio.Event()
         """The conversation waits for this, so that nothing is spent on a run that cannot count."""
         self.stop_reasons: dict[str, str] = {}
         """By the id of the reply. Claude Code reports a reply's blocks before it knows."""
         self._client = client
+        self._strands = strands
         self._unmended: dict[_Asker, ApiError] = {}
 
     async def answer(self, asked: Asked) -> Json:
@@ -40,8 +42,7 @@ class Traffic:
             await self.may_begin.wait()
             self.check("")
         try:
-            with self._client.clock.working():
-                reply = await self._reply(asked)
+            reply = await self._reply(asked)
         except (BadRequest, UnknownModel) as error:
             # A subagent's model is the plugin's choice, and a wrong one is a tool error.
             if not (asked.kind == "subagent" and asked.agent and isinstance(error, UnknownModel)):
@@ -62,10 +63,15 @@ class Traffic:
     async def _reply(self, asked: Asked) -> Json:
         model = asked.request["model"]
         if asked.is_errand:
-            return await self._insist(asked, f"{model}, asked for a hook or a tool,")
-        if asked.kind == "compaction":
-            return await self._insist(asked, f"{model}, asked to compact the conversation,")
-        return await self._client.converse(asked.request)
+            with self._strands.aside():
+                return await self._insist(asked, f"{model}, asked for a hook or a tool,")
+        self._strands.rests(asked.agent)
+        with self._client.clock.working():
+            if asked.kind == "compaction":
+                return await self._insist(asked, f"{model}, asked to compact the conversation,")
+            reply = await self._client.converse(asked.request)
+        self._strands.answered(asked.agent, reply)
+        return reply
 
     async def _insist(self, asked: Asked, who: str) -> Json:
         """A reply that is neither refused, cut off nor empty."""
