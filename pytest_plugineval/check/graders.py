@@ -20,6 +20,7 @@ from ..subject.components import Skill, find_skill
 from ..suite.planned import PlannedCase
 from ..suite.suite import Suite
 from ..text import compact
+from .unedited import unedited_parts
 
 # A pattern that is found in all of these is found in anything.
 _ANY_TEXTS = ["", "x", "Two lines,\n42 ZZ.\n"]
@@ -32,6 +33,7 @@ class Findings:
     """What `find` learns of a suite's graders and skills, as lines for the user."""
 
     def __init__(self, suite: Suite) -> None:
+        self.errors: list[str] = []
         self.graders: list[str] = []
         self.warnings: list[str] = []
         self.unexercised: list[str] = []
@@ -57,6 +59,12 @@ class Findings:
         ]
 
     async def _check(self, planned: PlannedCase) -> None:
+        self.warnings += unedited_parts(planned.case)
+        if planned.case.task.history == []:
+            problem = "`history_file` holds no message, so every run fails"
+            cure = "name a conversation that Claude Code saved, or remove the key"
+            place = planned.case.origin.line_of("history_file")
+            self.errors.append(str(place.error(f"{problem}; {cure}")))
         skills = [skill for plugin in planned.candidate.plugins for skill in plugin.skills]
         for prompt in planned.case.task.messages:
             skill = find_skill(skills, prompt.split()[0]) if prompt.startswith("/") else None
@@ -177,9 +185,9 @@ def _about_files(planned: PlannedCase, grader: Grader) -> str | None:
     if isinstance(source, FileTarget):
         if "*" in source.path:
             return "cannot pass: a file target takes no glob; name one file"
-        if not (
-            may_write or "scaffold_script" in planned.case.origin.lines or planned.case.task.inputs
-        ):
+        task = planned.case.task
+        is_seeded = task.inputs or task.files or "scaffold_script" in planned.case.origin.lines
+        if not (may_write or is_seeded or planned.case.setup_error):
             return f"cannot pass: {no_writer}"
     if source == "files":
         cure = "`files` is only the list of paths; for contents use {source: file, path: PATH}"
