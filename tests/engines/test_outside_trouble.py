@@ -123,7 +123,7 @@ def test_no_form_of_hook_runs_the_agents_code_unconfined(project, form):
     project.says(call("Skill", skill="demo:helper"), plant, GLOB, "ZORB")
     before = {name: (project.root / name).read_bytes() for name in files}
     run = project.one(allow_tools=["Write"])
-    assert re.search(r"hook error: \[python3 -c .*\]: HOOK-RAN", results_of(run)[-1]["content"])
+    assert re.search(r"hook error: \[python3.*\]: HOOK-RAN", results_of(run)[-1]["content"])
     assert not marker.exists()
     assert before == {name: (project.root / name).read_bytes() for name in files}
 

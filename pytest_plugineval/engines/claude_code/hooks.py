@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ...errors import SetupError
 from ...jsontext import received_object
+from ...processes.machine import says_shortage
 from ...processes.run_processes import Finished
 from ...subject.hooks import Hook
 from ...text import Json, one_line
@@ -30,6 +31,8 @@ _NOT_FOR_HOOKS = re.compile(
     r"(ANTHROPIC|BUN_JSC)_\w+|GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)"
     r"|CLAUDE_CODE_(MESSAGING_\w+|SHELL\w*|OAUTH_TOKEN|USE_\w+|SKIP_\w+)"
 )
+_NOT_STARTED = re.compile(rf"\b(posix_spawn|EMFILE|ENFILE|EAGAIN|ENOMEM)\b|{HOOK}:")
+_NOT_REACHED = 126  # the exit code of hooks.sh when it cannot talk to us
 _DEFAULT_SECONDS = 600
 _POLL_SECONDS = 0.2
 
@@ -92,8 +95,7 @@ class Hooks:
         if response["outcome"] != "error" or (code and (event, code) in self._answers):
             return
         said = one_line(response["stderr"] or response["output"], 300)
-        kinds = {hook.type for hook in self.of(event)}
-        if code and kinds == {"command"}:
+        if code == _NOT_REACHED or says_shortage(said) or _NOT_STARTED.search(said):
             raise SetupError(f"Claude Code could not start a {event} hook: {said or code}")
         self._warn(f"a {event} hook was ignored: {said or 'Claude Code gave no reason'}")
 

@@ -46,6 +46,8 @@ class Asked:
     @property
     def is_errand(self) -> bool:
         """Whether a hook or a tool is asking. Claude Code goes on quietly when such a one fails."""
+        if self.request.get("max_tokens") == 1:  # it only wants the count of the prompt's tokens
+            return False
         return self.kind == "auxiliary" or (self.kind == "subagent" and not self.agent)
 
 
@@ -96,7 +98,7 @@ class Relay:
             return wire.error_response(404, "only messages are relayed")
         asked = Asked(
             request | {"extra_headers": headers},
-            kind=headers.get("x-claude-code-request-class", "main"),
+            kind=headers.get("x-claude-code-request-class", ""),
             agent=headers.get("x-claude-code-agent-id", ""),
         )
         try:
