@@ -50,7 +50,7 @@ def check_up(target: str, given: Mapping[str, Any]) -> Checkup:
         errors, unchecked = _errors(suite)
         findings, sandbox = asyncio.run(_probe(suite))
         plugins = PluginFindings(suite)
-        errors = [*plugins.errors, *errors]
+        errors = [*plugins.errors, *errors, *findings.errors]
         sections = {
             "Errors": errors,
             "Graders that cannot fail or cannot pass": findings.graders,
