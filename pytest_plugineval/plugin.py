@@ -1,13 +1,21 @@
 """The pytest entry point. Every pytest run loads this, so the rest loads only when asked for."""
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .pytest_layer import compat
+from .pytest_layer import FIXTURE, compat
+
+if TYPE_CHECKING:
+    from .pytest_layer.agent import EvalAgent
+    from .pytest_layer.functions import FunctionTests
+    from .pytest_layer.selection import Selection
+    from .pytest_layer.session import EvalSession
+
+_SESSION = "plugineval-session"
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -60,14 +68,67 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 def pytest_configure(config: pytest.Config) -> None:
     from .pytest_layer.selection import select
 
-    selection = None if config.option.help else select(config)
-    if selection:
-        from .pytest_layer.session import EvalSession
+    if config.option.help:
+        return
+    selection = select(config)
+    # xdist's controller collects nothing, so it cannot wait to see whether a test wants a run.
+    is_spread = compat.worker_input(config) or config.getoption("dist", "no") != "no"
+    if selection or (is_spread and _named_plugins(config)):
+        _add_session(config, selection)
 
-        config.pluginmanager.register(EvalSession(config, selection), "plugineval-session")
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    functions = _function_tests(metafunc.config) if FIXTURE in metafunc.fixturenames else None
+    if functions:
+        functions.parametrize(metafunc)
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if FIXTURE in getattr(item, "fixturenames", ()):  # a unittest method is never generated
+        _function_tests(item.config)
+
+
+@pytest.fixture
+def eval_agent(request: pytest.FixtureRequest) -> Iterator["EvalAgent"]:
+    """Runs the agent with the plugin under test: `run = eval_agent(prompt, **case_settings)`.
+
+    The test is skipped unless a plugin is named with --plugin-eval or `plugin_eval`.
+    """
+    if not _named_plugins(request.config):
+        compat.skip_at_item(
+            f"{FIXTURE} pays for a model, so it needs a plugin to be named: "
+            "pass --plugin-eval PATH, or set plugin_eval in the ini file"
+        )
+    session = request.config.pluginmanager.get_plugin(_SESSION)
+    functions: FunctionTests | None = getattr(session, "functions", None)
+    if not functions:
+        pytest.fail(f"{FIXTURE} was asked for too late; make it an argument", pytrace=False)
+    with functions.agent_for(request) as agent:
+        yield agent
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
     from .pytest_layer.selection import is_fixture
 
     return (os.path.isdir(collection_path) and is_fixture(collection_path, config)) or None
+
+
+def _named_plugins(config: pytest.Config) -> list[str]:
+    return list(map(str, config.option.plugin_eval or config.getini("plugin_eval")))
+
+
+def _add_session(config: pytest.Config, selection: "Selection | None") -> "EvalSession":
+    from .pytest_layer.session import EvalSession
+
+    session = EvalSession(config, selection, _named_plugins(config))
+    config.pluginmanager.register(session, _SESSION)
+    return session
+
+
+def _function_tests(config: pytest.Config) -> "FunctionTests | None":
+    """Opens the session if need be, so that a project's other tests never wait for it to load."""
+    session: Any = config.pluginmanager.get_plugin(_SESSION)
+    if not session and _named_plugins(config):
+        session = _add_session(config, None)
+        session.open()
+    return session.functions if session else None

@@ -102,6 +102,7 @@ class Settings:
 
     dir: str | None = option(None, "The eval folder, below the plugin (default: evals).", "DIR")
     case: tuple[str, ...] = option((), "Only cases whose name fits.", "GLOB", many=True)
+    exclude: tuple[str, ...] = option((), "Leave out cases whose name fits.", "GLOB", many=True)
     tag: tuple[str, ...] = option((), "Only cases with one of these tags.", "TAG", many=True)
     shard: tuple[int, int] | None = option(None, "Only the I-th of N parts.", "I/N", shard)
     plugin: tuple[Path, ...] = option(
@@ -201,6 +202,7 @@ class Settings:
         False, "Start runs without waiting for a conftest.py's pytest_runtest_setup."
     )
     keep_temp: bool = option(False, "Keep each run's temporary folder.")
+    debugs_graders: bool = False  # set by pytest's --pdb
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
 
     def __post_init__(self) -> None:

@@ -1,12 +1,14 @@
 """What the document says of the suite and of each case, apart from what follows from scores."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..engines.traits import EngineTraits
 from ..graders.base import Grader
 from ..graders.built_in import options_of
 from ..graders.judged import Judged
+from ..llm.credentials import secrets
 from ..results.contrast import WITH_WITHOUT
 from ..results.document import (
     CaseResult,
@@ -18,13 +20,15 @@ from ..results.document import (
     SuiteInfo,
 )
 from ..runner.outcome import RunOutcome
+from ..runner.plan import RunPlan
 from ..settings import Settings
 from ..subject.plugin import Plugin
 from ..suite.arms import model_contrasts
-from ..suite.case import BrokenCase, Case
+from ..suite.case import BrokenCase
 from ..suite.planned import PlannedCase
 from ..suite.suite import Suite, as_written
 from ..text import Json, scrub
+from .functions import TEST_GRADER, FunctionCase
 
 
 def suite_info(
@@ -36,6 +40,8 @@ def suite_info(
     judges = {model for each in cases for model in each.case.grading.judge_models(settings)}
     if len(settings.case) > 1:
         selection = (selection or {}) | {"cases": list(settings.case)}
+    if settings.exclude:
+        selection = (selection or {}) | {"excluded": list(settings.exclude)}
     default_threshold = 0 if settings.is_pull_request_gate else 1
     shard = None
     if settings.shard:
@@ -94,12 +100,44 @@ def case_result(
     result.threshold = case.threshold
     result.judge_model = ", ".join(sorted(case.grading.judge_models(suite.settings))) or None
     result.advisories = planned.advisories or None
-    result.graders = [_definition(grader, case, suite.root) for grader in case.graders]
+    for grader in case.graders:
+        file = str(case.grading.sources[grader.name].path).removeprefix(f"{suite.root}/")
+        result.graders.append(_definition(grader, file))
     result.plugins = [plugin.name for plugin in planned.candidate.under_test] or None
     result.is_probe = case.is_probe or None
     result.only_firing = planned.only_firing or None
     _add_runs(result, planned, outcomes, is_gated=suite.settings.no_regression)
+    runs = [each.result for each in outcomes if each.result and planned.is_candidate(each.id.arm)]
+    if runs and all(run.passed for run in runs):  # a hint explains a failure, and there is none
+        result.advisories = [each for each in planned.advisories if each not in case.hints] or None
     return result
+
+
+def function_case(
+    suite: Suite,
+    planned: PlannedCase,
+    plans: Sequence[RunPlan],
+    rubrics: Sequence[Grader],
+    test_file: Path,
+) -> FunctionCase:
+    """A case of a test function, which asked for these runs and put these rubrics to a judge."""
+    file = str(test_file).removeprefix(f"{suite.root}/")
+    judges = replace(planned.case.grading, graders=rubrics).judge_models(suite.settings)
+    result = case_result(suite, planned, [])
+    result.dir = planned.key.partition("::")[0]
+    result.runs_per_case = max(plan.number for plan in plans)
+    result.planned_runs = None  # its arms need not have the same number
+    result.only_firing = None
+    result.judge_model = ", ".join(sorted(judges)) or None
+    result.graders = [GraderDefinition(name=TEST_GRADER, type=result.source, weight=1, file=file)]
+    result.graders += [_definition(rubric, file) for rubric in rubrics]
+    return FunctionCase(
+        key=planned.key,
+        case=CaseResult.model_validate(scrub(result.model_dump(), secrets(suite.settings.environ))),
+        plugins=[_plugin_info(plugin, suite.engine) for plugin in planned.candidate.under_test],
+        models=sorted({plan.arm.model for plan in plans}),
+        judge_models=sorted(judges),
+    )
 
 
 def _add_runs(
@@ -142,7 +180,7 @@ def _plugin_info(plugin: Plugin, engine: EngineTraits) -> PluginInfo:
     )
 
 
-def _definition(grader: Grader, case: Case, root: Path) -> GraderDefinition:
+def _definition(grader: Grader, file: str) -> GraderDefinition:
     return GraderDefinition(
         name=grader.name,
         type=grader.type,
@@ -150,5 +188,5 @@ def _definition(grader: Grader, case: Case, root: Path) -> GraderDefinition:
         grader_markdown=grader.criteria if isinstance(grader, Judged) else None,
         config=options_of(grader),
         description=grader.description,
-        file=str(case.grading.sources[grader.name].path).removeprefix(f"{root}/"),
+        file=file,
     )

@@ -1,6 +1,7 @@
 """The one wiring of a suite, a Runner and a document."""
 
 import concurrent.futures
+import contextlib
 import logging
 import time
 import uuid
@@ -19,6 +20,7 @@ from ..results.document import Confirmation, Document, PartialReason
 from ..results.scoring import total_cost
 from ..runner.assemble import unstartable_outcome
 from ..runner.budget import Spend
+from ..runner.held import HeldRun
 from ..runner.outcome import RunOutcome, stopped_outcome
 from ..runner.plan import RunPlan
 from ..runner.runner import Progress, Runner
@@ -30,6 +32,7 @@ from ..text import Json, scrub
 from .assemble import case_result, suite_info
 from .commit import commit_of
 from .confirm import Confirmer
+from .functions import FunctionCase, add_subjects
 from .further import FurtherRuns
 from .ledger import Ledger
 from .output import OutputPaths, trace_file
@@ -49,8 +52,10 @@ class SharedPass(NamedTuple):
     folder: Path
     neighbours: int
     """How many of them share this machine."""
-    forward: Callable[[RunOutcome], None]
-    """Takes each outcome to the Evaluation that writes the results."""
+    forward: Callable[[RunOutcome | FunctionCase], None]
+    """Takes each outcome and test function's case to the Evaluation that writes the results."""
+    on_spending: Callable[[Spend], None]
+    """Tells the others where this one stands."""
 
 
 class Evaluation:
@@ -58,11 +63,16 @@ class Evaluation:
 
     Call `prepare`, `start` runs and wait for their `futures`, then `close` it and ask for the
     `document`. Nothing but the runs themselves is written until `publish`. `outputs` are further
-    files that the caller writes, such as JUnit's.
+    files that the caller writes, such as JUnit's, and `hidden` further ones that no agent may read.
     """
 
     def __init__(
-        self, suite: Suite, *, outputs: Iterable[Path] = (), shared: SharedPass | None = None
+        self,
+        suite: Suite,
+        *,
+        outputs: Iterable[Path] = (),
+        hidden: Iterable[Path] = (),
+        shared: SharedPass | None = None,
     ) -> None:
         self.suite = suite
         self.pass_id = shared.pass_id if shared else uuid.uuid4().hex
@@ -72,7 +82,11 @@ class Evaluation:
         self.runner: Runner | None = None
         self.concurrency = 1
         self._cases = {planned.key: planned for planned in suite.loaded}
+        self.function_cases: dict[tuple[str, str], FunctionCase] = {}  # by folder and name
         self._outputs = list(outputs)
+        self._hidden = list(hidden)
+        self._is_output_open = False
+        self._is_store_open = False
         self._shared = shared
         self._started = time.monotonic()
         written = [suite.results, *self.output.files, *self._outputs]
@@ -107,10 +121,36 @@ class Evaluation:
 
     def open_results(self) -> None:
         """Raises UsageError if the results cannot be written."""
-        if not self._shared:
+        if not (self._shared or self._is_output_open):
             self.output.open()
-        if self.runner and self.runner.store:
+            self._is_output_open = True
+        if self.runner and self.runner.store and not self._is_store_open:
             self.output.open_store()
+            self._is_store_open = True
+
+    def hold(self, plans: Sequence[RunPlan]) -> list[HeldRun]:
+        """Starts a test function's runs, which it must `record` and release. Raises UsageError."""
+        runner = self._open_runner()
+        self.open_results()
+        if self._is_closed:
+            runner.close()
+        held = runner.hold(plans)
+        self.concurrency = max(self.concurrency, runner.concurrency)
+        return held
+
+    def add_function_case(self, case: FunctionCase) -> None:
+        """Call it before recording the case's runs. A later attempt replaces an earlier one."""
+        if self._shared:
+            self._shared.forward(case)
+            return
+        with contextlib.suppress(UsageError):  # saving its first run will say so
+            self.open_results()
+        name = (case.case.dir, case.case.name)
+        earlier = self.function_cases.get(name)
+        if earlier and earlier.key == case.key:  # the same test on another model
+            case.models += earlier.models
+            case.has_failed |= earlier.has_failed
+        self.function_cases[name] = case
 
     def start(self, plans: Sequence[RunPlan]) -> None:
         """Starts those of these runs that have not been started, and returns at once."""
@@ -240,7 +280,13 @@ class Evaluation:
         )
         if document.suite.shard:
             document.suite.shard.digests = self._shard_digests
-        return conclude(document)
+        functions = [self.function_cases[name] for name in sorted(self.function_cases)]
+        document.cases += [each.result(by_case[each.key], suite.settings) for each in functions]
+        add_subjects(document.suite, functions)
+        conclude(document)
+        if document.outcome == "passed" and any(each.has_failed for each in functions):
+            document.outcome = "failed"
+        return document
 
     def publish(self, document: Document) -> None:
         """Writes recordings, the document and its reports, and keeps the store within its limit.
@@ -260,7 +306,7 @@ class Evaluation:
         if not self.runner:
             self.runner = Runner(
                 replace(self.suite.settings, store=self.output.store_folder),
-                hidden=[*self.suite.hidden, *self.output.private],
+                hidden=[*self.suite.hidden, *self._hidden, *self.output.private],
                 outputs=[*self.output.files, *self._outputs],
                 pass_id=self.pass_id,
                 neighbours=self._shared.neighbours if self._shared else 1,
@@ -268,6 +314,7 @@ class Evaluation:
             self.runner.hear_of_spending(self._spent_elsewhere)
             if self._shared:  # it may be taking over from one that crashed
                 self.runner.recover_runs()
+                self.runner.budget.on_change = self._shared.on_spending
         return self.runner
 
     def _setup_error(self, plan: RunPlan) -> str | None:
@@ -311,8 +358,9 @@ class Evaluation:
         if mock_recordings:
             write_recordings(self.output.folder, mock_recordings)
         if settings.record:
-            for key, outcomes in self.ledger.by_case().items():
-                warning = record(self._cases[key], outcomes, self.output)
+            by_case = self.ledger.by_case()
+            for key, planned in self._cases.items():
+                warning = record(planned, by_case[key], self.output)
                 if warning:
                     yield warning
         if not settings.replay:

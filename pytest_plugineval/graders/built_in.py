@@ -11,6 +11,7 @@ from ..text import Json
 from ..workspace.workspace import Workspace
 from .base import Grader, Verdict
 from .evidence import Evidence, Target
+from .python_calls import PythonCalls
 
 _COMMON_KEYS = {"type", "name", "weight", "description"}
 
@@ -40,6 +41,7 @@ class GraderServices:
     judge: Judge
     javascript: JavaScript
     python: Pool
+    python_calls: PythonCalls
     workspace: Workspace
     cpu_slots: CpuSlots
     """Not the agents', whose commands a slow grader would hold up."""

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import tempfile
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,7 +14,7 @@ from ..files import read_text
 from ..parsing.validation import validate
 from ..parsing.yamlfile import Map, SourceLine
 from ..processes.machine import MachineBusy
-from ..text import one_line
+from ..text import Json, one_line
 from .base import Verdict
 from .built_in import BuiltInGrader, GraderServices, GraderTraits
 from .evidence import Evidence
@@ -37,8 +38,15 @@ class Python(BuiltInGrader):
         given = {field.name: getattr(run, field.name) for field in fields(Run)}
         given |= {"workspace": str(run.workspace), "tool_calls": list(map(asdict, run.tool_calls))}
         job = {"file": str(Path(run.case_folder or "", self.file)), "run": given}
+        answer: Json = {}
         async with services.cpu_slots.take(services.workspace.clock) as leave_slot:
-            answer = await services.python.ask(job, self.timeout_seconds, leave_slot)
+            # In files, so that what a grader printed is there even if it has to be killed.
+            with tempfile.NamedTemporaryFile() as out, tempfile.NamedTemporaryFile() as err:
+                try:
+                    asked = job | {"streams": [out.name, err.name]}
+                    answer = await services.python.ask(asked, self.timeout_seconds, leave_slot)
+                finally:
+                    services.python_calls.add(self.name, job, answer, out, err)
         if "no_room" in answer:
             raise MachineBusy(f"the grader `{self.name}` could not start ({answer['no_room']})")
         if "broke" in answer:

@@ -5,14 +5,13 @@ rewritten and explained exactly as in a test. Each grader is called in a fork, s
 path or variable passes from one run to the next.
 """
 
-import asyncio
-import importlib
-import inspect
+import contextlib
+import io
 import numbers
 import os
+import pdb
 import sys
 import traceback
-import types
 from pathlib import Path
 from typing import Any
 
@@ -20,54 +19,58 @@ import pytest
 
 from ..processes.serve import in_a_fork, serve, take_pipes
 from ..text import Json, cut_middle
-from ..transcript import ToolCall
 from ..workspace.folders import git_precautions
-from .run import Run
-
-PACKAGE = "plugineval_graders"
-
-
-def _import(path: Path) -> types.ModuleType:
-    """As a module of a package, so that it can import its neighbours by either kind of name."""
-    package = types.ModuleType(PACKAGE)
-    package.__path__ = [str(path.parent)]
-    sys.modules[PACKAGE] = package
-    sys.path.insert(0, str(path.parent))
-    importlib.invalidate_caches()
-    pytest.register_assert_rewrite(*(each.stem for each in path.parent.glob("_*.py")))
-    return importlib.import_module(f"{PACKAGE}.{path.stem}")
+from .python_call import PACKAGE, call_grader, import_grader
 
 
 def _grade_apart(job: Json) -> Json:
     try:
-        answer = in_a_fork(lambda: _grade(job))
+        answer = in_a_fork(lambda: _grade_watched(job))
     except OSError as error:
         return {"no_room": error.strerror}
     return answer or {"broke": "its process ended without an answer"}
 
 
+def _grade_watched(job: Json) -> Json:
+    """Sends what it prints to the job's files, and passes over its breakpoints."""
+    for number, name in enumerate(job["streams"], 1):
+        os.dup2(os.open(name, os.O_WRONLY | os.O_APPEND), number)
+    for stream in (sys.stdout, sys.stderr):
+        assert isinstance(stream, io.TextIOWrapper)
+        stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)
+    notes = {}
+
+    def note_breakpoint(*_: object, **__: object) -> None:
+        notes["met_breakpoint"] = True
+
+    if os.environ.get("PYTHONBREAKPOINT") != "0":
+        sys.breakpointhook = note_breakpoint
+    pdb.set_trace = note_breakpoint
+    pytest.set_trace = note_breakpoint
+    answer = _grade(job)
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):  # the grader may have closed it
+            stream.flush()
+    return answer | notes
+
+
 def _grade(job: Json) -> Json:
     path = Path(job["file"])
-    given = job["run"]
-    calls = [ToolCall(**call) for call in given["tool_calls"]]
-    run = Run(**given | {"workspace": Path(given["workspace"]), "tool_calls": calls})
     called = False
     try:
-        module = _import(path)
-        os.chdir(run.workspace)
+        module = import_grader(path)
         called = True
-        result = module.grade(run)
-        return _scored(asyncio.run(result) if inspect.iscoroutine(result) else result)
+        return _scored(call_grader(module, job["run"]))
     except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if frame.filename.startswith(str(path.parent))]
         where = f"{Path(own[-1].filename).name}:{own[-1].lineno}: " if own else ""
         message = cut_middle(str(error), 3000, 1000)
         if called and isinstance(error, AssertionError | pytest.fail.Exception):
-            return {"score": 0, "explanation": where + message}
+            return {"score": 0, "explanation": where + message, "raised": True}
         if isinstance(error, FileNotFoundError):
             message += "; if the agent was to write it, first assert that it exists"
-        return {"broke": f"{where}{type(error).__name__}: {message}"}
+        return {"broke": f"{where}{type(error).__name__}: {message}", "raised": True}
 
 
 def _scored(result: Any) -> Json:

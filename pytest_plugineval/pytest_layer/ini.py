@@ -1,5 +1,6 @@
 """Settings from pytest's command line and configuration file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def read_settings(config: pytest.Config) -> Settings:
     only_looks = config.option.collectonly or config.option.setuponly
     if given["shard"] and not (only_looks or compat.worker_input(config)):
         set_aside_earlier_result(given["output_dir"])  # before anything can fail
-    return parse_settings(given)
+    return replace(parse_settings(given), debugs_graders=config.getoption("usepdb", False))
 
 
 def _project_file(config: pytest.Config) -> Path | None:

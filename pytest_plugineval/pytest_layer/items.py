@@ -1,12 +1,15 @@
 """The pytest item of each run, and how its result becomes an outcome."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import TracebackType
 from typing import Any, NamedTuple, Protocol
 
 import pytest
 
 from ..graders.judged import Judged
+from ..graders.python_calls import PythonCall
 from ..reports.wording import perfect_count
 from ..results.document import GraderResult, RunResult
 from ..results.verdict import case_verdict
@@ -93,6 +96,7 @@ class RunItem(EvalItem):
     """One run of a case in one arm, or all the runs of a probe."""
 
     result: RunResult | None = None
+    _raised_at: TracebackType | None = None  # in a Python grader that was called again
 
     @property
     def plan(self) -> RunPlan:
@@ -121,9 +125,11 @@ class RunItem(EvalItem):
             result = self._telling_run()
         self.result = result
         self.user_properties += run_properties(self.planned, outcome, result)
+        self._show_python_calls(outcome.python_calls)
         if result and result.lost:
             lines = [str(result.error), *self._pointers(result)]
-            pytest.fail(printable("\n".join(lines)), pytrace=False)
+            error = pytest.fail.Exception(printable("\n".join(lines)), pytrace=False)
+            raise error.with_traceback(self._raised_at)
         if outcome.skipped:
             compat.skip_at_item(printable(outcome.skipped))
 
@@ -153,13 +159,26 @@ class RunItem(EvalItem):
                 lines = ["most of its probes did not go as wanted"]
             lines += self._shortfalls(result)
             lines += self._pointers(result)
-            raise AssertionError("\n".join(lines))
+            raise AssertionError("\n".join(lines)).with_traceback(self._raised_at)
         if verdict.is_flaky:
             pytest.xfail(f"flaky: {summary}, which reaches its threshold of {threshold:g}")
         elif self.planned.screens and not threshold:
             pytest.xfail(f"{summary}; the gate decides")
         else:
             pytest.xfail(f"{summary}, which meets its threshold of {threshold:g}")
+
+    def _show_python_calls(self, calls: list[PythonCall]) -> None:
+        """Prints what they did, for pytest to capture, and lets a debugger at them."""
+        for call in calls:
+            for text, stream in ((call.stdout, sys.stdout), (call.stderr, sys.stderr)):
+                if text:
+                    lines = [f"{call.grader} printed:", *indented(text)]
+                    print(printable("\n".join(lines)), file=stream)
+        # pytest-xdist gives a worker no terminal.
+        if any(call.job for call in calls) and not compat.worker_input(self.config):
+            from .debugging import call_again
+
+            self._raised_at = call_again(calls)
 
     def _telling_run(self) -> RunResult:
         """Of a probe's runs, a lost one, or else one that went as most did."""
@@ -189,10 +208,10 @@ class RunItem(EvalItem):
         grader = next(each for each in grading.graders if each.name == graded.name)
         wanted = grader.description or (grader.criteria if isinstance(grader, Judged) else None)
         if wanted:
-            lines += _indented(f"wanted: {wanted[:SHOWN_CHARACTERS]}")
-        lines += _indented(graded.explanation)
+            lines += indented(f"wanted: {wanted[:SHOWN_CHARACTERS]}")
+        lines += indented(graded.explanation)
         if graded.evidence:
-            lines += _indented(f"saw: {graded.evidence[:SHOWN_CHARACTERS]}")
+            lines += indented(f"saw: {graded.evidence[:SHOWN_CHARACTERS]}")
         return lines
 
     def _pointers(self, result: RunResult) -> list[str]:
@@ -204,7 +223,8 @@ class RunItem(EvalItem):
         return lines
 
 
-def _indented(text: str) -> list[str]:
+def indented(text: str) -> list[str]:
+    """Lines that others wrote, set off from ours."""
     # The bar also keeps a model's line from being read as a CI command such as ::error::.
     return [f"  | {line}" for line in text.splitlines()]
 

@@ -1,4 +1,4 @@
-"""The plugin object of a pytest session that has eval cases."""
+"""The plugin object of a pytest session that has eval cases, or tests that use `eval_agent`."""
 
 import contextlib
 import signal
@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from ..suite.discovery import find_target
 from ..suite.suite import Suite, as_written
 from ..text import printable
 from . import compat
 from .collect import CaseCollector, load_suite, register_marks, specs_by_file
+from .functions import FunctionTests, suite_of_no_cases
 from .items import RUN_SOURCE, EvalItem, ItemSpec, RunItem
 from .selection import Selection
 from .usage import as_usage_error
@@ -27,14 +29,21 @@ if TYPE_CHECKING:  # these load the runner, which collecting does not need
 
 
 class EvalSession:
-    """Collects the selected cases, has their runs made, and has the result published."""
+    """Collects the selected cases, has their runs made, and has the result published.
 
-    def __init__(self, config: pytest.Config, selection: Selection) -> None:
+    With no `selection`, it serves only test functions. `named` are the plugins that those may test.
+    """
+
+    def __init__(
+        self, config: pytest.Config, selection: Selection | None, named: list[str]
+    ) -> None:
+        self.functions: FunctionTests | None = None
         self.evaluation: Evaluation | None = None
         self.summary: SessionSummary | None = None
         self.signal: int | None = None
         self._config = config
         self._selection = selection
+        self._named = named
         self._suite: Suite | None = None
         self._files: dict[str, list[ItemSpec]] = {}
         self._tags: dict[str, Any] = {}
@@ -46,16 +55,28 @@ class EvalSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
+        self.open()
+
+    def open(self) -> None:
+        """Loads the suite, and takes over the signals."""
         config = self._config
         cleanup = contextlib.ExitStack()
         config.add_cleanup(cleanup.close)
         with as_usage_error():
-            suite = load_suite(config, self._selection)
+            suite = load_suite(config, self._selection) if self._selection else None
+            if not suite and self._named:
+                self._selection = None
+                suite = suite_of_no_cases(config, self._named)
             if not suite:
                 return
             self._suite = suite
             cleanup.callback(suite.close)
-            self._files = specs_by_file(config, suite, self._selection)
+            if self._selection:
+                self._files = specs_by_file(config, suite, self._selection)
+            if self._named:
+                targets = [find_target(name, suite.settings) for name in self._named]
+                self.functions = FunctionTests(config, suite, targets, self._shared_evaluation)
+                config.pluginmanager.register(self.functions)
         self._tags = register_marks(config, suite, self._users_markers)
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
@@ -74,7 +95,13 @@ class EvalSession:
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, object, object]:
         given = self._config.args
-        self._config.args = self._selection.test_args
+        if self._selection:
+            args = self._selection.test_args
+            option = self._config.option
+            # Tests may need their conftest.py, and whoever names paths has chosen already.
+            if self.functions and not (option.file_or_dir or option.noconftest):
+                args = [*args, *self.functions.files_beside(args)]
+            self._config.args = args
         try:
             return (yield)
         finally:
@@ -101,7 +128,7 @@ class EvalSession:
         tests = [item for item in items if not isinstance(item, EvalItem)]
         yield
         cases = [item for item in items if isinstance(item, EvalItem)]
-        may_yield = self._selection.yields_to_tests and cases
+        may_yield = self._selection and self._selection.yields_to_tests and cases
         if may_yield and compat.fits_keyword_option(self._config, tests):
             self._config.hook.pytest_deselected(items=cases)
             items[:] = [item for item in items if not isinstance(item, EvalItem)]
@@ -130,6 +157,8 @@ class EvalSession:
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if not isinstance(item, EvalItem) and self._worker:
+            self._worker.attach(report)
         if not (isinstance(item, RunItem) and self._prefetcher) or report.when == "teardown":
             return report
         # An item's time is its run's, not its wait.
@@ -144,7 +173,7 @@ class EvalSession:
         return report
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._suite and not self._suite.cases and not self.summary:
+        if self._selection and self._suite and not self._suite.cases and not self.summary:
             for line in (*self._suite.warnings, self._suite.why_empty):
                 terminalreporter.write_line(f"plugineval: {printable(line)}", yellow=True)
 
@@ -160,6 +189,22 @@ class EvalSession:
         junit = self._config.getoption("xmlpath", None)
         return [Path(junit).expanduser()] if junit else []
 
+    @property
+    def _hidden(self) -> list[Path]:
+        return self.functions.private if self.functions else []
+
+    def _shared_evaluation(self) -> "Evaluation":
+        """For a test function. A session with no case has none until one asks."""
+        from ..evaluation.evaluation import Evaluation
+        from .xdist import NOT_ON_EACH
+
+        assert self._suite
+        if self._worker and self._worker.repeats_others:
+            pytest.fail(NOT_ON_EACH, pytrace=False)
+        if not self.evaluation:
+            self.evaluation = Evaluation(self._suite, outputs=self._outputs, hidden=self._hidden)
+        return self.evaluation
+
     def _on_signal(self, number: int, _: FrameType | None) -> None:
         """Only the first one interrupts, so that no other cuts short the writing of results."""
         if self.signal is None:
@@ -171,7 +216,7 @@ class EvalSession:
         from ..evaluation.evaluation import Evaluation
         from .xdist import Controller
 
-        self.evaluation = Evaluation(suite, outputs=self._outputs)
+        self.evaluation = Evaluation(suite, outputs=self._outputs, hidden=self._hidden)
         self._controller = Controller(self._config, self.evaluation, self._specs, self._summarise)
         self._config.pluginmanager.register(self._controller)
 
@@ -182,16 +227,19 @@ class EvalSession:
         from .xdist import Worker
 
         ids = [item.nodeid for item in session.items if isinstance(item, EvalItem)]
-        if not ids and not may_be_empty(suite):
+        is_worker = compat.worker_input(self._config)
+        if not (ids or may_be_empty(suite) or (is_worker and self.functions)):
             return
         items = [item for item in session.items if isinstance(item, RunItem)]
         with as_usage_error():
-            if compat.worker_input(self._config):
-                self._worker = Worker(session, suite, items, self._outputs)
+            if is_worker:
+                self._worker = Worker(
+                    session, suite, items, outputs=self._outputs, hidden=self._hidden
+                )
                 self.evaluation = self._worker.evaluation
                 self._prefetcher = self._worker.prefetcher
             else:
-                self.evaluation = Evaluation(suite, outputs=self._outputs)
+                self.evaluation = Evaluation(suite, outputs=self._outputs, hidden=self._hidden)
                 self._prefetcher = Prefetcher(self._config, self.evaluation, items)
                 self.evaluation.prepare(self._prefetcher.plans)
                 self._summarise(ids)
@@ -231,12 +279,16 @@ class EvalSession:
                 evaluation.confirm(self.summary.wanted_cases(), meanwhile)
 
     def _end(self, session: pytest.Session, was_stopped: bool) -> None:
+        if self.functions:
+            self.functions.close()
         if self._worker:
             self._worker.stop()
         if self._controller:
             self._controller.stop()
         if self.evaluation:
             self.evaluation.close()
+            if self.evaluation.function_cases and not self.summary:
+                self._summarise([])
         if self.summary:
             interrupted = bool(self.signal) or (was_stopped and not session.shouldfail)
             self.summary.write(session, interrupted=interrupted)

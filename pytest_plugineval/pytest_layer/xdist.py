@@ -17,6 +17,7 @@ from typing import Any
 import pytest
 
 from ..evaluation.evaluation import Evaluation, SharedPass, may_be_empty
+from ..evaluation.functions import FunctionCase
 from ..runner.budget import Spend, sum_of_spends
 from ..runner.outcome import RunOutcome
 from ..suite.suite import Suite
@@ -27,6 +28,7 @@ from .prefetch import Prefetcher
 from .usage import as_usage_error
 
 STOP_SECONDS = 15
+NOT_ON_EACH = "--dist each would pay for every run on every worker"
 _INPUT = "plugineval"
 _OUTCOMES = "plugineval_outcomes"
 
@@ -45,7 +47,13 @@ class Worker:
     """Makes the runs of one xdist worker, and sends their outcomes to the controller."""
 
     def __init__(
-        self, session: pytest.Session, suite: Suite, items: Sequence[RunItem], outputs: list[Path]
+        self,
+        session: pytest.Session,
+        suite: Suite,
+        items: Sequence[RunItem],
+        *,
+        outputs: list[Path],
+        hidden: list[Path],
     ) -> None:
         given = (compat.worker_input(session.config) or {})[_INPUT]
         self._session = session
@@ -53,12 +61,18 @@ class Worker:
         self._unsent: list[str] = []
         self._lock = threading.Lock()
         groups = deal((item.spec.key for item in items), given["workers"])
-        shared = SharedPass(given["pass"], Path(given["folder"]), given["neighbours"], self._keep)
-        self.evaluation = Evaluation(suite, outputs=outputs, shared=shared)
+        self.repeats_others: bool = given["each"]
+        """Whether every worker is given every test."""
+        shared = SharedPass(
+            given["pass"],
+            Path(given["folder"]),
+            given["neighbours"],
+            self._keep,
+            self._tell_of_spending,
+        )
+        self.evaluation = Evaluation(suite, outputs=outputs, hidden=hidden, shared=shared)
         self.prefetcher = Prefetcher(session.config, self.evaluation, items, groups)
         self.evaluation.prepare(self.prefetcher.plans)
-        if self.evaluation.runner:
-            self.evaluation.runner.budget.on_change = self._tell_of_spending
         self._channel.setcallback(self._on_message, endmarker=None)
 
     def attach(self, report: pytest.TestReport) -> None:
@@ -83,9 +97,10 @@ class Worker:
         with contextlib.suppress(OSError):
             self._channel.send({"spend": list(spend)})
 
-    def _keep(self, outcome: RunOutcome) -> None:
+    def _keep(self, news: RunOutcome | FunctionCase) -> None:
+        kind = "outcome" if isinstance(news, RunOutcome) else "case"
         with self._lock:
-            self._unsent.append(json.dumps(outcome.model_dump()))
+            self._unsent.append(json.dumps({kind: news.model_dump()}))
 
     def _take(self) -> list[str]:
         with self._lock:
@@ -112,6 +127,7 @@ class Controller:
         self._specs = specs
         self._on_collected = on_collected
         self._has_begun = False
+        self._has_spending = False
         self._workers = 0
         self._is_local = True
         self._groups: dict[str, int] = {}
@@ -129,6 +145,7 @@ class Controller:
 
         def on_message(message: Json | None) -> None:
             if message and "spend" in message:
+                self._has_spending = True
                 self._share_spending(channel, Spend(*message["spend"]))
                 return
             # It has ended or crashed, so nothing of its is in flight any more.
@@ -144,6 +161,7 @@ class Controller:
             "folder": str(self._evaluation.output.folder),
             "pass": self._evaluation.pass_id,
             "workers": self._workers,
+            "each": self._config.getoption("dist") == "each",
             "neighbours": self._workers if self._is_local else 1,
         }
 
@@ -153,7 +171,7 @@ class Controller:
         if self._has_begun or not (specs or may_be_empty(evaluation.suite)):
             return
         if self._config.getoption("dist") == "each":
-            raise pytest.UsageError("--dist each would pay for every run on every worker")
+            raise pytest.UsageError(NOT_ON_EACH)
         plans = [spec.plan for spec in specs if spec.plan]
         self._groups = deal((plan.task.name for plan in plans), self._workers)
         with as_usage_error():
@@ -182,7 +200,7 @@ class Controller:
     def stop(self) -> None:
         """Stops the workers, and waits for their last outcomes."""
         self._ask_to_stop()
-        if self._has_begun:
+        if self._has_begun or self._has_spending or self._evaluation.function_cases:
             for _, answered in self._channels:
                 answered.wait(STOP_SECONDS)
 
@@ -211,8 +229,11 @@ class Controller:
                 channel.send("stop")
 
     def _record(self, outcomes: list[str]) -> None:
-        for text in outcomes:
+        for news in map(json.loads, outcomes):
+            if "case" in news:
+                self._evaluation.add_function_case(FunctionCase.model_validate(news["case"]))
+                continue
             try:
-                self._evaluation.record(RunOutcome.model_validate(json.loads(text)))
+                self._evaluation.record(RunOutcome.model_validate(news["outcome"]))
             except OSError:
                 self._ask_to_stop()

@@ -205,7 +205,9 @@ def _gaps(case: CaseResult) -> list[str]:
     if skipped:
         gaps.append(f"The judges of {plural(skipped, 'run')} were skipped")
     unscored = sum(bool(run.unscored) for run in runs)
-    if unscored:
+    if unscored and case.source == "test_function":
+        gaps.append("The test ended without a verdict")
+    elif unscored:
         gaps.append(f"The replay had no recorded votes to score {plural(unscored, 'run')}")
     if case.incomplete and not case.error:
         planned = sum(planned_runs(case, arm) for arm in case.arms)

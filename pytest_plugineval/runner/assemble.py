@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from ..clock import timestamp
 from ..errors import Rejected, RunLost
+from ..graders.python_calls import PythonCall
 from ..results.document import (
     Abort,
     GraderResult,
@@ -134,6 +135,10 @@ def _outcome(
         more_files=previews.more,
         mock_recordings=run.mock_recordings if run else {},
         warnings=_warnings(transcript),
+        python_calls=[
+            PythonCall(**scrub(call.model_dump(), attempt.resources.secrets))
+            for call in attempt.python_calls.made
+        ],
         claude_version=attempt.resources.engine.claude_version,
     )
     if run and attempt.recording is not None:

@@ -24,6 +24,7 @@ from ..processes.threads import in_own_thread
 from ..results.document import GraderResult
 from ..results.scoring import meets
 from ..runs.agent_run import AgentRun
+from ..runs.skills_used import skills_used
 from ..text import scrub
 from .attempt import Attempt
 
@@ -46,7 +47,7 @@ async def grade(
     graders = grading.graders
     if not all(traits_of(grader).in_reference for grader in graders):  # it may look at git
         attempt.folders.furnish()
-    evidence = _evidence(attempt, run, grading)
+    evidence = evidence_of(attempt, run, grading)
     services = _services(attempt, run, grading)
     results: dict[str, GraderResult] = {}
 
@@ -71,7 +72,8 @@ async def grade(
     return [results[grader.name] for grader in graders]
 
 
-def _evidence(attempt: Attempt, run: AgentRun, grading: Grading) -> Evidence:
+def evidence_of(attempt: Attempt, run: AgentRun, grading: Grading) -> Evidence:
+    """What graders see of a run whose final workspace is in place."""
     transcript = run.transcript.for_graders()
     return Evidence(
         last_message=transcript.last_message,
@@ -88,6 +90,7 @@ def _evidence(attempt: Attempt, run: AgentRun, grading: Grading) -> Evidence:
         case_folder=real(grading.folder) if grading.folder else None,
         meta=grading.meta,
         changed=run.changed,
+        skills=skills_used(attempt.task, attempt.arm, transcript.tool_calls),
     )
 
 
@@ -108,6 +111,7 @@ def _services(
             judge=Judge(attempt.client, model, votes, may_spend, run.transcript.warn),
             javascript=resources.javascript,
             python=resources.python,
+            python_calls=attempt.python_calls,
             workspace=attempt.workspace,
             cpu_slots=resources.grader_slots,
             shared=shared,

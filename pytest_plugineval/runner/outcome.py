@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import ConfigDict
 
+from ..graders.python_calls import PythonCall
 from ..results.document import Part, PartialReason, RunResult, SavedFile
 from ..runs.agent_run import RunId
 
@@ -27,6 +28,7 @@ class RunOutcome(Part):
     """Under `--eval-record`, what the models said."""
     mock_recordings: dict[str, Any] = {}
     warnings: list[str] = []
+    python_calls: list[PythonCall] = []
     claude_version: str = ""
 
     def without_bulk(self) -> "RunOutcome":

@@ -26,6 +26,7 @@ from ..workspace.folders import Folders
 from .assemble import unstartable_outcome
 from .attempt import Attempt
 from .budget import Budget, Spend, check_prices
+from .held import HeldRun
 from .lifecycle import carry_out, machine_errors_as_setup_errors
 from .obtain import obtain_run
 from .outcome import RunOutcome, stopped_outcome
@@ -165,6 +166,11 @@ class Runner:
         self._submitted += len(jobs)
         self._scheduler.submit(list(jobs.values()))
         return {run_id: job.future for run_id, job in jobs.items()}
+
+    def hold(self, plans: Sequence[RunPlan]) -> list[HeldRun]:
+        """Starts runs that stay open, with their workspaces, until each is released."""
+        self.expect(plans)
+        return [HeldRun(self._resources, self._scheduler, plan) for plan in plans]
 
     def withdraw(self, run_id: RunId) -> None:
         """Stops a submitted run that nobody waits for any more."""
