@@ -68,7 +68,7 @@ class Attempt:
         self.transcript = Transcript(secrets=resources.secrets)
         self.meter = Meter(lambda cost: resources.budget.charge(self._ticket, cost))
         self.recording: list[Reply] | None = [] if resources.settings.record else None
-        self.python_calls = PythonCalls(False)
+        self.python_calls = PythonCalls(resources.settings.debugs_graders)
         self.started_at: str | None = None
         self._started: float | None = None
         self._ticket = Ticket(task.family or task.name, self.model)
