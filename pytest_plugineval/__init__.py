@@ -12,17 +12,12 @@ if TYPE_CHECKING:
     from .graders.base import Grader, Verdict
     from .graders.evidence import Evidence
     from .graders.run import Run
-    from .pytest_layer.agent import EvalAgent
-    from .pytest_layer.function_runs import EvalRun, EvalRuns
     from .results.document import Document
     from .runner.runner import Progress
 
 __version__ = "0.1.0"
 __all__ = [
     "Document",
-    "EvalAgent",
-    "EvalRun",
-    "EvalRuns",
     "Evidence",
     "Grader",
     "Progress",
@@ -34,9 +29,6 @@ __all__ = [
 
 _HOMES = {
     "Document": "results.document",
-    "EvalAgent": "pytest_layer.agent",
-    "EvalRun": "pytest_layer.function_runs",
-    "EvalRuns": "pytest_layer.function_runs",
     "Evidence": "graders.evidence",
     "Grader": "graders.base",
     "Progress": "runner.runner",

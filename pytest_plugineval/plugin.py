@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .pytest_layer import FIXTURE, compat
+from .pytest_layer import FIXTURE, compat, uses_fixture
 
 if TYPE_CHECKING:
     from .pytest_layer.agent import EvalAgent
@@ -78,14 +78,15 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    functions = _function_tests(metafunc.config) if FIXTURE in metafunc.fixturenames else None
-    if functions:
-        functions.parametrize(metafunc)
+    if uses_fixture(metafunc):
+        functions = _function_tests(metafunc.definition.session)
+        if functions:
+            functions.parametrize(metafunc)
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    if FIXTURE in getattr(item, "fixturenames", ()):  # a unittest method is never generated
-        _function_tests(item.config)
+    if uses_fixture(item):  # a unittest method is never generated
+        _function_tests(item.session)
 
 
 @pytest.fixture
@@ -125,10 +126,11 @@ def _add_session(config: pytest.Config, selection: "Selection | None") -> "EvalS
     return session
 
 
-def _function_tests(config: pytest.Config) -> "FunctionTests | None":
+def _function_tests(pytest_session: pytest.Session) -> "FunctionTests | None":
     """Opens the session if need be, so that a project's other tests never wait for it to load."""
+    config = pytest_session.config
     session: Any = config.pluginmanager.get_plugin(_SESSION)
     if not session and _named_plugins(config):
         session = _add_session(config, None)
-        session.open()
+        session.open(pytest_session)
     return session.functions if session else None

@@ -31,7 +31,8 @@ def import_grader(path: Path) -> types.ModuleType:
 def call_grader(module: types.ModuleType, given: Json) -> object:
     """What `grade` returns for a run that is given as JSON. It moves into the workspace."""
     calls = [ToolCall(**call) for call in given["tool_calls"]]
-    run = Run(**given | {"workspace": Path(given["workspace"]), "tool_calls": calls})
+    given = given | {"workspace": Path(given["workspace"]), "tool_calls": calls}
+    run = Run(**given)
     os.chdir(run.workspace)
     result = module.grade(run)
     return asyncio.run(result) if inspect.iscoroutine(result) else result

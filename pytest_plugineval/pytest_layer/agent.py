@@ -81,7 +81,7 @@ class EvalAgent:
         self._reader = KeywordReader(test.location, scratch, evaluation.suite.settings.no_scaffold)
 
     @overload
-    def __call__(  # type: ignore[overload-overlap]
+    def __call__(
         self, prompt: str, *, arm: Side = "with", runs: None = None, **settings: Any
     ) -> EvalRun: ...
 

@@ -22,7 +22,7 @@ from ..suite.filters import CaseFilter
 from ..suite.functions import FunctionPlanner, OtherPlugin, replies_folder
 from ..suite.suite import Suite
 from ..text import cut_middle, printable, scrub
-from . import FIXTURE, compat
+from . import FIXTURE, compat, uses_fixture
 from .collect import MARK
 from .function_files import function_files
 from .ini import read_settings
@@ -122,7 +122,7 @@ class FunctionTests:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         unwanted = set()
         for item in items:
-            if FIXTURE in getattr(item, "fixturenames", ()):
+            if uses_fixture(item):
                 self._collected.add(real(item.path))
                 if not self._is_wanted(item):
                     unwanted.add(item)

@@ -14,8 +14,9 @@ import pytest
 from ..suite.discovery import find_target
 from ..suite.suite import Suite, as_written
 from ..text import printable
-from . import compat
+from . import compat, uses_fixture
 from .collect import CaseCollector, load_suite, register_marks, specs_by_file
+from .exiting import hasten_exit
 from .functions import FunctionTests, suite_of_no_cases
 from .items import RUN_SOURCE, EvalItem, ItemSpec, RunItem
 from .selection import Selection
@@ -54,10 +55,10 @@ class EvalSession:
         self._users_markers = list(config.getini("markers"))
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionstart(self) -> None:
-        self.open()
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.open(session)
 
-    def open(self) -> None:
+    def open(self, session: pytest.Session) -> None:
         """Loads the suite, and takes over the signals."""
         config = self._config
         cleanup = contextlib.ExitStack()
@@ -70,6 +71,7 @@ class EvalSession:
             if not suite:
                 return
             self._suite = suite
+            cleanup.callback(hasten_exit, session)
             cleanup.callback(suite.close)
             if self._selection:
                 self._files = specs_by_file(config, suite, self._selection)
@@ -194,7 +196,7 @@ class EvalSession:
         return self.functions.private if self.functions else []
 
     def _shared_evaluation(self) -> "Evaluation":
-        """For a test function. A session with no case has none until one asks."""
+        """For a test function. A session with no case may have none yet."""
         from ..evaluation.evaluation import Evaluation
         from .xdist import NOT_ON_EACH
 
@@ -229,6 +231,8 @@ class EvalSession:
         ids = [item.nodeid for item in session.items if isinstance(item, EvalItem)]
         is_worker = compat.worker_input(self._config)
         if not (ids or may_be_empty(suite) or (is_worker and self.functions)):
+            if self.functions and any(map(uses_fixture, session.items)):
+                self._shared_evaluation()  # now, before a test can change the current directory
             return
         items = [item for item in session.items if isinstance(item, RunItem)]
         with as_usage_error():

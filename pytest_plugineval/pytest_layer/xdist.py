@@ -183,6 +183,8 @@ class Controller:
         self._on_collected(ids)
 
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
+        if not self._specs:
+            return None
         return compat.xdist_scheduler(config, log, self._scope_of)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
