@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from .text import Json, compact, scrub
 
 # The stop reasons of a reply that the next one carries on.
 UNFINISHED = ("max_tokens", "model_context_window_exceeded", "pause_turn")
 
+_USER_TURN = "user_turn"
 _ID_KEYS = ("id", "tool_use_id", "parent_tool_use_id")
 _MESSAGE_KEYS = ("id", "type", "role", "model", "content", "stop_reason", "stop_sequence")
 
@@ -22,6 +23,20 @@ class ToolCall:
     input: Json
     result: str | None = None
     is_error: bool = False
+
+
+class UserTurn(NamedTuple):
+    """A message of the user's after the opening prompt."""
+
+    source: Literal["follow_up", "simulated"]
+    text: str
+
+
+def user_turn_of(line: Json) -> UserTurn | None:
+    """None for any other line of a trace."""
+    if line.get("subtype") != _USER_TURN:
+        return None
+    return UserTurn(line["source"], line["content"])
 
 
 def blocks(content: Any) -> list[Json]:
@@ -82,6 +97,9 @@ class Transcript:
         message = {"role": "user", "content": [block]}
         self.add({"type": "user", "message": message, "parent_tool_use_id": parent, **more})
 
+    def user_turn(self, turn: UserTurn) -> None:
+        self.system(_USER_TURN, source=turn.source, content=turn.text)
+
     def for_graders(self) -> "Transcript":
         """Without what tells how the API fared: retries, usage, signatures and its random ids."""
         ids: dict[str, str] = {}
@@ -108,6 +126,12 @@ class Transcript:
 
     @property
     def text(self) -> str:
+        """The target `trace`. As under `claude plugin eval`, it has none of the user's messages."""
+        return "\n".join(compact(line) for line in self.lines if not user_turn_of(line))
+
+    @property
+    def saved_text(self) -> str:
+        """Every line, for the trace's file."""
         return "\n".join(map(compact, self.lines))
 
     @property

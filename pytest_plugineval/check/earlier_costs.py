@@ -49,13 +49,15 @@ class Sample(NamedTuple):
     def judges_usd(self) -> float:
         """With the votes that were reused."""
         run = self.run
-        saved = (run.reused.saved_usd or 0) - (run.agent_cost_usd or 0) if run.reused else 0
+        making = (run.agent_cost_usd or 0) + (run.user_cost_usd or 0)
+        saved = (run.reused.saved_usd or 0) - making if run.reused else 0
         return (run.judge_cost_usd or 0) + max(saved, 0)
 
     @property
     def helpers_usd(self) -> float:
-        """Agent mocks."""
-        return float(((self.run.mocks or {}).get("calls") or {}).get("costUsd") or 0)
+        """Agent mocks and the simulated user."""
+        mocks = float(((self.run.mocks or {}).get("calls") or {}).get("costUsd") or 0)
+        return mocks + (self.run.user_cost_usd or 0)
 
 
 class EarlierCosts:

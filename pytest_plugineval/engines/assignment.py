@@ -12,6 +12,7 @@ from ..subject.components import Agent, Skill, find_skill
 from ..subject.plugin import Plugin, Server, fill
 from ..text import Json, compact, map_strings
 from ..workspace.workspace import Workspace
+from .simulated_user import SimulatedUser
 
 _VARIABLE = re.compile(r"\$\{([\w.]+)(?::-([^}]*))?\}")
 
@@ -31,6 +32,7 @@ class Assignment:
     workspace: Workspace
     client: RunClient
     javascript: JavaScript
+    user: SimulatedUser | None = None
 
     @property
     def lead(self) -> Agent | None:

@@ -66,7 +66,8 @@ def _outline(planned: PlannedCase) -> list[Any]:
     task = case.task
     graders = [[each.name, each.type, each.weight, options_of(each)] for each in case.graders]
     limits = [planned.runs, task.max_turns, task.timeout_seconds, case.threshold]
-    return [planned.key, list(task.messages), limits, graders, case.grading.expected]
+    said = [*task.messages, *([asdict(task.user)] if task.user else [])]
+    return [planned.key, said, limits, graders, case.grading.expected]
 
 
 def _option(settings: Settings, name: str) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..text import compact, cut_middle
-from ..transcript import blocks
+from ..transcript import blocks, user_turn_of
 from .evidence import Evidence, Target
 
 _TELLING = ("type", "subtype", "hook_event", "output", "content", "result")
@@ -53,6 +53,8 @@ def _steps(lines: Iterable[Any]) -> list[str]:
     for line in lines:
         if not isinstance(line, dict):
             steps.append(line)
+        elif user_turn_of(line):
+            steps.append({"type": "user", "content": line["content"]})
         elif isinstance(line.get("message"), dict):
             step = {"type": line.get("type"), "content": _content(line["message"].get("content"))}
             if step["content"]:

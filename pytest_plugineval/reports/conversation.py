@@ -12,7 +12,7 @@ from ..errors import FileError
 from ..files import MIB, image_type, inside, read_text, real
 from ..results.document import RunResult, SavedFile, SavedRun
 from ..text import Json, as_text, cut_middle, one_line
-from ..transcript import blocks, read_lines, text_of
+from ..transcript import blocks, read_lines, text_of, user_turn_of
 
 _MAX_FILE = 20 * MIB
 _MAX_STEPS = 600
@@ -26,7 +26,7 @@ _MAX_FILES = 30
 class Step:
     """One thing that happened in a run, as the report shows it."""
 
-    kind: str  # user, context, assistant, thinking, tool or event
+    kind: str  # user, simulated, context, assistant, thinking, tool or event
     text: str = ""
     title: str = ""
     inputs: list[tuple[str, str]] = field(default_factory=list)
@@ -95,7 +95,11 @@ class _StepReader:
         self.calls[None] = top
         for line in lines:
             into = self.calls.get(line.get("parent_tool_use_id"), top).steps
-            if line["type"] in ("assistant", "user"):
+            turn = user_turn_of(line)
+            if turn:
+                speaker = "simulated" if turn.source == "simulated" else "user"
+                into.append(Step(speaker, clip(turn.text, self.limit)))
+            elif line["type"] in ("assistant", "user"):
                 for block in blocks(line["message"]["content"]):
                     into += self._block(line["type"], block)
             elif line["type"] == "system" and line.get("subtype") != "init":

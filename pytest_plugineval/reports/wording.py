@@ -161,6 +161,8 @@ def run_facts(run: RunResult, document: Document) -> str:
         facts.append(plural(run.tokens.total, "token"))
     facts.append(duration(run.duration_seconds if run.seconds is None else run.seconds))
     facts.append("cost unknown" if run.cost_usd is None else money(run.cost_usd))
+    if run.user_cost_usd and not run.reused:
+        facts[-1] += f" ({money(run.user_cost_usd)} for the simulated user)"
     if run.fired:
         facts.append("plugin fired")
     if run.reused:

@@ -273,7 +273,7 @@ def setup_of(document: Document, case: CaseResult) -> dict[str, object]:
     indicators = {g.name for run in case.runs_in(_ARM) for g in run.graders if g.with_only}
     rules = {g.name: (g.type, g.weight, g.config, g.grader_markdown) for g in case.graders}
     return {
-        "prompt": (case.prompt_markdown, case.follow_ups or []),
+        "prompt": (case.prompt_markdown, case.follow_ups or [], case.user),
         "graders": (rules, indicators),
         "judge": _judges(document, case),
         "model": _models(document, case),

@@ -131,6 +131,8 @@ class RunResult(Part):
     """The agent's, without the judges'."""
     agent_cost_usd: float | None = None
     """What the agent's run cost when it was made, reused or not."""
+    user_cost_usd: float | None = None
+    """What its simulated user cost when the run was made. It is no part of the agent's cost."""
     judge_calls: int | None = None
     seconds: float | None = None
     final_message: str | None = None
@@ -239,6 +241,8 @@ class CaseResult(Part):
     description: str | None = None
     tags: list[str] | None = None
     follow_ups: list[str] | None = None
+    user: dict[str, Any] | None = None
+    """The simulated user, as the case describes it."""
     dataset: str | None = None
     """The case of which this is one example."""
     judge_model: str | None = None

@@ -6,8 +6,11 @@ import uuid
 
 from ..clock import timestamp
 from ..engines.assignment import Assignment
-from ..engines.protocol import Engine
+from ..engines.history import with_own_history
+from ..engines.protocol import AgentSession, Engine
+from ..engines.simulated_user import SimulatedUser
 from ..errors import ApiError
+from ..llm.models import judge_model
 from ..mocks.responder import MockAbort, Responder
 from ..results.document import Tokens
 from ..results.scoring import total_cost
@@ -15,10 +18,11 @@ from ..runs.agent_run import AgentRun, RunOf
 from ..runs.arm import Arm
 from ..runs.probe import Probe, ProbeEnded
 from ..runs.skill_list import list_skills
+from ..runs.unanswered import unanswered_notes
 from ..settings import Settings
 from ..subject.plugin import Server
 from ..text import scrub
-from ..transcript import Transcript
+from ..transcript import Transcript, UserTurn
 from ..workspace.folders import Listing
 from .attempt import Attempt
 
@@ -34,8 +38,11 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
     task = attempt.task
     transcript = attempt.transcript
     started = time.monotonic()
-    assignment = _assignment(attempt)
+    assignment = with_own_history(_assignment(attempt))
     probe = Probe(task.prompt, attempt.arm.plugins, transcript) if task.ends_at_choice else None
+    own_skills = [skill for plugin in attempt.arm.under_test for skill in plugin.skills]
+    for note in unanswered_notes(task, own_skills):
+        transcript.warn(note)
     if probe:
         transcript.on_reply = probe.hear
     logger.debug("%s: starting on %s in %s", attempt.id, attempt.model, attempt.folders.work)
@@ -83,6 +90,7 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
         ),
         tokens=Tokens.model_validate(meter.tokens),
         cost_usd=total_cost([meter.cost("agent"), meter.cost("mock")]),
+        user_cost_usd=meter.cost("user") if task.user else None,
         paths={name: str(path) for name, path in attempt.paths.items()},
         warnings=transcript.warnings,
         mock_recordings=mocks.recordings if is_worth_adopting else {},
@@ -96,10 +104,29 @@ async def _converse(engine: Engine, assignment: Assignment, transcript: Transcri
         transcript.error = "its `history_file` holds no message"
         return
     async with engine.start(assignment, transcript) as session:
-        for message in assignment.messages:
+        for number, message in enumerate(assignment.messages):
+            if number:
+                transcript.user_turn(UserTurn("follow_up", message))
             goes_on = await session.send(message)
+            if goes_on and assignment.user:
+                goes_on = await _answer_questions(session, assignment.user, transcript)
             if not goes_on:
                 break
+
+
+async def _answer_questions(
+    session: AgentSession, user: SimulatedUser, transcript: Transcript
+) -> bool:
+    """Until the simulated user has nothing to add. Returns whether the agent can take more."""
+    while True:
+        said = await user.reply()
+        if said is None:
+            return True
+        transcript.user_turn(UserTurn("simulated", said))
+        # A leading slash would make a command of an answer such as /srv/app.
+        goes_on = await session.send(f" {said}" if said.startswith("/") else said)
+        if not goes_on:
+            return False
 
 
 def _assignment(attempt: Attempt) -> Assignment:
@@ -123,7 +150,17 @@ def _assignment(attempt: Attempt) -> Assignment:
         workspace=attempt.workspace,
         client=attempt.client,
         javascript=resources.javascript,
+        user=_simulated_user(attempt, helper_model),
     )
+
+
+def _simulated_user(attempt: Attempt, helper_model: str) -> SimulatedUser | None:
+    user = attempt.task.user
+    if not user:
+        return None
+    environ = attempt.resources.settings.environ
+    model = judge_model(user.model, environ) if user.model else helper_model
+    return SimulatedUser(user, attempt.task, model, attempt.client, attempt.transcript)
 
 
 def _real_servers(arm: Arm, settings: Settings) -> list[Server]:

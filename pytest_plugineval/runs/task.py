@@ -7,6 +7,7 @@ from typing import Any
 
 from ..permissions.grants import Grants
 from ..text import Json
+from .user import ASK_TOOL, User
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,8 @@ class Task:
     prompt: str
     follow_ups: Sequence[str] = ()
     """Further user messages, each sent when the agent has finished with the one before."""
+    user: User | None = field(default=None, kw_only=True)
+    """Answers the agent's questions, before any follow-up is sent."""
     history: list[Json] | None = None
     """An earlier conversation as Messages API messages, ending with the assistant's."""
     max_turns: int = 10
@@ -57,6 +60,11 @@ class Task:
     """Names the task whichever folder the pass is aimed at, in any checkout. By default, `name`."""
     family: str | None = None
     """Tasks of one family, such as a dataset's examples, are expected to cost alike."""
+
+    @property
+    def offers_questions(self) -> bool:
+        """Whether the main agent has AskUserQuestion."""
+        return self.user is not None and not self.grants.withholds(ASK_TOOL)
 
     @property
     def messages(self) -> list[str]:

@@ -16,6 +16,7 @@ from ..protocol import AgentSession
 from ..traits import API_TRAITS
 from . import prompts
 from .session import open_session
+from .tools import ask
 from .tools.catalog import BUILT_IN_TOOLS
 
 # Raise this when a change to the engine alters what runs see or do, which retires its stored runs.
@@ -34,7 +35,9 @@ class ApiEngine:
         self.backend: Backend | None = None if settings.replay else MessagesApi(settings.environ)
 
     def fingerprint(self, task: Task) -> Json:
-        wording = _wording_digest(tuple(task.grants.offered))
+        wording = _wording_digest(
+            prompts.system(task), tuple(task.grants.offered), task.offers_questions
+        )
         return {"name": self.traits.name, "revision": REVISION, "wording": wording}
 
     def start(
@@ -48,12 +51,13 @@ class ApiEngine:
 
 
 @cache
-def _wording_digest(tools: tuple[str, ...]) -> str:
+def _wording_digest(system: str, tools: tuple[str, ...], offers_questions: bool) -> str:
     """Of what the engine tells a model that is offered these tools."""
     wording = [
-        prompts.SYSTEM,
+        system,
         OWN_SKILLS,
         [(agent.id, agent.description, agent.prompt) for agent in prompts.BUILT_IN_AGENTS],
         [BUILT_IN_TOOLS[name].definition for name in tools],
+        *([ask.DEFINITION] if offers_questions else []),
     ]
     return hashlib.sha256(compact(wording, sort_keys=True).encode()).hexdigest()

@@ -17,7 +17,7 @@ from ...processes.run_processes import Finished
 from ...subject.hooks import TOOL_EVENTS, Hook
 from ...subject.plugin import fill
 from ...text import Json, as_text, compact, cut_middle, one_line
-from ...transcript import Transcript
+from ...transcript import Transcript, user_turn_of
 from ...workspace.plugin_code import BLOCKS
 from ..assignment import Assignment
 from .background import BackgroundTasks
@@ -122,6 +122,7 @@ class Hooks:
         lines = self._transcript.lines[self._logged :]
         self._logged += len(lines)
         lines = [line for line in lines if line.get("subtype") != "api_retry"]
+        lines = [line for line in lines if not user_turn_of(line)]
         if prompt is not None:
             lines.append({"type": "user", "message": {"role": "user", "content": prompt}})
         with self._log.open("a", encoding="utf-8", errors="replace") as file:

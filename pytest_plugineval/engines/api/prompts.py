@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from datetime import date
 
 from ...runs.skill_list import OWN_SKILLS, list_skills
+from ...runs.task import Task
 from ...subject.components import Agent
 from ..assignment import Assignment
 
-SYSTEM = """You are a coding agent at work in a user's project, with the tools that you are given.
+_SYSTEM = """You are a coding agent at work in a user's project, with the tools that you are given.
 
-- Nobody can answer a question while you work. Where the request leaves room, take the sensible \
-reading, say what you assumed, and finish the job.
+- {questions}
 - Do what was asked and no more. Read a file before you change it, and keep to the project's style.
 - When a skill in the list fits the request, load it with the Skill tool before anything else, and \
 follow it.
@@ -19,6 +19,15 @@ follow it.
 refusal: do what you can without it, and say what was left undone.
 - Text in <context> tags comes from the harness or from the project's hooks, not from a tool.
 - Your last message is all that the user reads. Make it complete, direct and truthful."""
+_ASSUME = (
+    "Where the request leaves room, take the sensible reading, say what you assumed, and finish "
+    "the job."
+)
+_ALONE = f"Nobody can answer a question while you work. {_ASSUME}"
+_ACCOMPANIED = (
+    "The user reads each of your replies and can write back. Ask for what only they can tell you, "
+    "or when your instructions say to; otherwise finish the job."
+)
 
 EMPTY_REPLY = "Your reply was empty. Go on with the task, or give your answer."
 CUT_OFF = "Your reply reached the length limit. Go on from where it stopped, in smaller pieces."
@@ -46,6 +55,11 @@ BUILT_IN_AGENTS = [
         disallowed_tools=_NO_CHANGES,
     ),
 ]
+
+
+def system(task: Task) -> str:
+    """The main agent's prompt. A follow-up may be an answer too, though it is written in advance."""
+    return _SYSTEM.format(questions=_ACCOMPANIED if task.user or task.follow_ups else _ALONE)
 
 
 def context(text: str) -> str:

@@ -1,6 +1,7 @@
 """What the conversations of one run share."""
 
 from ...llm.models import has_web_search
+from ...runs.user import ASK_TOOL
 from ...text import Json
 from ...transcript import Transcript
 from ..assignment import Assignment
@@ -10,6 +11,7 @@ from .directory import WorkingDirectory
 from .hooks import Hooks
 from .model_access import ModelAccess
 from .servers import Connection
+from .tools.ask import AskUser
 from .tools.base import Tool
 from .tools.catalog import BUILT_IN_TOOLS
 
@@ -36,5 +38,7 @@ class RunState:
         }
         if not has_web_search(assignment.model, self.workspace.environ):
             self.tools.pop("WebSearch", None)
+        if assignment.user and assignment.task.offers_questions:
+            self.tools[ASK_TOOL] = AskUser(assignment.user)
         self.servers: list[Connection] = []
         self.todo: dict[str, Json] = {}

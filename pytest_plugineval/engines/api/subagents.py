@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ...errors import ToolError, UnknownModel
 from ...parsing.validation import near_miss
 from ...permissions.grants import Rule, names_tool
+from ...runs.user import ASK_TOOL
 from ...subject.components import Agent, Skill, find_skill, model_in, text
 from ...subject.plugin import fill
 from ...transcript import blocks
@@ -30,8 +31,10 @@ def open_conversation(
     appended: str = "",
 ) -> Conversation:
     """With the agent's prompt and tools, and told of the skills, agents and servers."""
-    prompt = prompts.SYSTEM
+    prompt = prompts.system(state.assignment.task)
     tools = state.tools
+    if role.parent_call:  # as in Claude Code, only the main agent can ask the user
+        tools = {name: tool for name, tool in tools.items() if name != ASK_TOOL}
     if agent:
         prompt = agent.prompt
         tools = {name: tool for name, tool in tools.items() if _may_use(agent, name)}

@@ -18,6 +18,7 @@ from ..directory import WorkingDirectory
 from ..model_access import ModelAccess
 
 T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 
 
 class Refused(ToolError):
@@ -134,12 +135,17 @@ class BuiltInTool:
         }
 
     def prepare(self, given: Json) -> PreparedCall:
-        try:
-            return self.call.model_validate(given).run
-        except ValidationError as error:
-            problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
-            status = f"InputValidationError: {'; '.join(problems)}"
-            raise Refused(f"<tool_use_error>{status}</tool_use_error>") from None
+        return validated(self.call, given).run
+
+
+def validated(form: type[M], given: Json) -> M:
+    """A call's input. Raises Refused if it does not fit."""
+    try:
+        return form.model_validate(given)
+    except ValidationError as error:
+        problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
+        status = f"InputValidationError: {'; '.join(problems)}"
+        raise Refused(f"<tool_use_error>{status}</tool_use_error>") from None
 
 
 def _plain(field: Json) -> Json:
