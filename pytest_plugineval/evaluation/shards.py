@@ -66,7 +66,7 @@ def _outline(planned: PlannedCase) -> list[Any]:
     task = case.task
     graders = [[each.name, each.type, each.weight, options_of(each)] for each in case.graders]
     limits = [planned.runs, task.max_turns, task.timeout_seconds, case.threshold]
-    said = [*task.messages, *([asdict(task.user)] if task.user else [])]
+    said = [*task.messages, *([task.user.described] if task.user else [])]
     return [planned.key, said, limits, graders, case.grading.expected]
 
 

@@ -40,8 +40,7 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
     started = time.monotonic()
     assignment = with_own_history(_assignment(attempt))
     probe = Probe(task.prompt, attempt.arm.plugins, transcript) if task.ends_at_choice else None
-    own_skills = [skill for plugin in attempt.arm.under_test for skill in plugin.skills]
-    for note in unanswered_notes(task, own_skills):
+    for note in unanswered_notes(task, attempt.arm.under_test):
         transcript.warn(note)
     if probe:
         transcript.on_reply = probe.hear
@@ -90,7 +89,7 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
         ),
         tokens=Tokens.model_validate(meter.tokens),
         cost_usd=total_cost([meter.cost("agent"), meter.cost("mock")]),
-        user_cost_usd=meter.cost("user") if task.user else None,
+        user_cost_usd=meter.cost("user"),
         paths={name: str(path) for name, path in attempt.paths.items()},
         warnings=transcript.warnings,
         mock_recordings=mocks.recordings if is_worth_adopting else {},

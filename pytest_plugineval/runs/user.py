@@ -1,7 +1,9 @@
 """The user whom a model plays, as a case describes them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from ..text import Json
 
 ASK_TOOL = "AskUserQuestion"
 DONE = "DONE"
@@ -32,6 +34,17 @@ class User:
     """In the whole run. All the answers to one call of AskUserQuestion are one reply."""
     model: str | None = None
     """By default, the judges' model."""
+
+    def filled(self, fill: Callable[[str], str]) -> "User":
+        """With a dataset's example filled into its texts."""
+        return replace(self, persona=fill(self.persona), facts=tuple(map(fill, self.facts)))
+
+    @property
+    def described(self) -> Json:
+        """As the document holds it."""
+        model = {"model": self.model} if self.model else {}
+        told = {"persona": self.persona, "facts": list(self.facts)}
+        return told | {"maxReplies": self.max_replies} | model
 
     @property
     def briefing(self) -> str:
