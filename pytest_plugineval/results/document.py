@@ -454,6 +454,18 @@ class ReuseSummary(Part):
     oldest: str
 
 
+class SplitVotes(Part):
+    """How often the judge's votes on one grader disagreed."""
+
+    case: str
+    """Or the dataset, whose examples are counted together."""
+    dir: str
+    grader: str
+    gradings: int
+    split: int
+    share: float
+
+
 class Commit(Part):
     """The git commit that the suite's root was at."""
 
@@ -493,6 +505,7 @@ class Document(Part):
     commit: Commit | None = None
     sections: list[SectionSummary] | None = None
     confirmations: list[Confirmation] | None = None
+    split_votes: list[SplitVotes] | None = None
     stopped_at_failure: bool | None = None
     """pytest's `-x` or `--maxfail` ended the pass, which is then partial and has failed."""
 

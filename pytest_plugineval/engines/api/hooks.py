@@ -193,11 +193,8 @@ class Hooks:
             env[spelled.upper()] = value
         if hook.event == "SessionStart":
             env["CLAUDE_ENV_FILE"] = str(self._directory.exports_file)
-        argv = ["sh", "-c", hook.text]
-        if hook.args is not None:
-            argv = [fill(word, variables) for word in (hook.text, *hook.args)]
         return await self._workspace.plugin_code.run_hook(
-            argv,
+            ["sh", "-c", hook.text] if hook.args is None else self._words(hook),
             name=_name_of(hook),
             cwd=self._workspace.folders.work,
             env=env,
@@ -206,11 +203,19 @@ class Hooks:
             warn=self._transcript.warn,
         )
 
+    def _words(self, hook: Hook, *, for_model: bool = False) -> list[str]:
+        """The command and arguments of a hook that runs without a shell."""
+        variables = self._assignment.variables(hook.plugin, for_model=for_model)
+        return [fill(word, variables) for word in (hook.text, *(hook.args or ()))]
+
     def _answer_of(self, hook: Hook, done: Finished) -> Json:
         if done.timed_out or done.overflowed:
             return self._ignore(hook, done)
         if done.code == BLOCKS:
-            return {"decision": "block", "reason": f"[{hook.text}]: {done.stderr}"}
+            command = (
+                hook.text if hook.args is None else " ".join(self._words(hook, for_model=True))
+            )
+            return {"decision": "block", "reason": f"[{command}]: {done.stderr}"}
         answer = _json_object(done.stdout)
         if answer is not None:
             return answer

@@ -58,7 +58,7 @@ BUILT_IN_AGENTS = [
 
 
 def system(task: Task) -> str:
-    """The main agent's prompt. A follow-up may be an answer too, though it is written in advance."""
+    """The main agent's prompt. A follow-up, though written in advance, may be an answer too."""
     return _SYSTEM.format(questions=_ACCOMPANIED if task.user or task.follow_ups else _ALONE)
 
 

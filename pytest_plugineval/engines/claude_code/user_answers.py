@@ -2,7 +2,7 @@
 
 A confined Claude Code refuses every call that needs a person, whatever a callback says. Without the
 confinement, a plugin's hooks and skills could widen the run's grants. So Claude Code checks the
-input and refuses the call, and the answers take the refusal's place in each request and in the trace.
+input and refuses the call, and the answers replace the refusal in each request and in the trace.
 """
 
 import re
