@@ -140,7 +140,9 @@ def example(project):
 def test_the_example_replays(example):
     offline(example)
     assert example.evaluate("--eval-replay").ret == 0
-    assert example.document["aggregates"]["casesPassed"] == 12
+    passed = {case["name"]: case["passed"] for case in example.document["cases"]}
+    assert all(passed.values())
+    assert len(passed) >= 12
 
 
 def test_the_example_runs_against_an_api(example):
