@@ -91,6 +91,7 @@ def case_result(
     result.source = case.origin.format
     result.prompt_markdown = case.task.prompt
     result.follow_ups = list(case.task.follow_ups) or None
+    result.user = case.task.user.described if case.task.user else None
     result.model = case.preferred_model
     result.description = case.description
     result.runs_per_case = case.runs

@@ -94,7 +94,7 @@ def spent_on(attempt: Attempt, run: AgentRun | None) -> float | None:
     """What this pass has paid for a run."""
     costs = attempt.meter.costs
     if run and run.origin == "recovered":
-        costs += [run.cost_usd, *attempt.meter.saved]
+        costs += [run.cost_usd, run.user_cost_usd, *attempt.meter.saved]
     return total_cost(costs)
 
 
@@ -130,7 +130,7 @@ def _outcome(
         id=attempt.id,
         result=result,
         spent=result.cost_usd,
-        trace=transcript.text,
+        trace=transcript.saved_text,
         files=previews.files,
         more_files=previews.more,
         mock_recordings=run.mock_recordings if run else {},
@@ -173,6 +173,8 @@ def _result(
         final_message=transcript.last_message,
         kept_temp=str(attempt.folders.root) if is_kept else None,
     )
+    if attempt.task.user:
+        result.user_cost_usd = run.user_cost_usd if run else meter.cost("user")
     if run:
         result.id = run.id
         result.mocks = run.mocks
@@ -181,7 +183,7 @@ def _result(
         finding = finding_of(transcript)
         result.probe = ProbeFinding(**finding) if finding else None
     if run and run.origin == "reused":
-        saved = total_cost([run.cost_usd, *meter.saved])
+        saved = total_cost([run.cost_usd, run.user_cost_usd, *meter.saved])
         result.reused = Reused(made_at=run.made_at, saved_usd=saved)
     return result
 
