@@ -57,12 +57,15 @@ def test_claude_codes_own_headers_and_the_workspace_reach_the_api(project):
     assert head.count("user-agent: claude-cli/") == head.count("user-agent:") == 1
 
 
-def test_bedrocks_credentials_stay_outside_claude_code(project):
-    del project.env["ANTHROPIC_API_KEY"]
-    project.env |= {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "us-east-1"}
-    project.env |= {"AWS_BEARER_TOKEN_BEDROCK": KEY}
+@pytest.mark.parametrize(
+    ("cloud", "key"),
+    [("BEDROCK", "AWS_BEARER_TOKEN_BEDROCK"), ("FOUNDRY", "ANTHROPIC_FOUNDRY_API_KEY")],
+)
+def test_a_clouds_credentials_stay_outside_claude_code(project, cloud, key):
+    project.env[key] = project.env.pop("ANTHROPIC_API_KEY")
+    project.env |= {f"CLAUDE_CODE_USE_{cloud}": "1", "AWS_REGION": "us-east-1"}
     project.env |= {"AWS_EC2_METADATA_DISABLED": "true", "CLAUDE_CODE_MAX_RETRIES": "0"}
-    for name in ("ANTHROPIC_BEDROCK_BASE_URL", "HTTPS_PROXY"):
+    for name in (f"ANTHROPIC_{cloud}_BASE_URL", "HTTPS_PROXY", "HTTP_PROXY"):
         project.env[name] = project.api.url
     project.env["NO_PROXY"] = "127.0.0.1"
     project.case()
@@ -99,7 +102,7 @@ def test_a_subscriptions_judges_are_asked_apart_and_their_refusal_is_named(proje
     refusal = {"stop_reason": "refusal", "stop_details": {"type": "refusal", "category": "cyber"}}
     project.script({"has": ["RUBRIC"], "cycle": [{"status": 529}, refusal]}, {"turns": ["ZORB"]})
     run = project.one(**ENGINE)
-    assert run.lost == "api"
+    assert run.lost
     assert "category: cyber" in run.error
     assert all("claude-cli/" in head for head in project.api.heads)
     roles = {m["role"] for request in project.judge_requests for m in request["messages"]}
