@@ -65,6 +65,8 @@ class AgentRun(Part):
     changed: list[str]
     tokens: Tokens
     cost_usd: float | None
+    user_cost_usd: float | None = 0
+    """Its simulated user's, which is no part of `cost_usd`."""
     paths: dict[str, str] = {}
     """Where its workspace, plugins and so on lay, by name."""
     warnings: list[str] = []

@@ -133,6 +133,7 @@ class Keys:
         return {
             "name": task.identity or task.name,
             "messages": task.messages,
+            **_conversation(task),
             "history": task.history,
             "limits": [task.max_turns, task.timeout_seconds],
             "tools": [sorted({*each}) for each in (grants.allowed, grants.withheld, grants.listed)],
@@ -179,10 +180,19 @@ def _folders_of(mock: Mock) -> list[Path]:
     return [mock.path.parent, mock.path.parent.parent / ".replay" / mock.server]
 
 
+def _conversation(task: Task) -> Json:
+    """Empty for a task of one message. The runs of any other hold the user's later turns."""
+    user = task.user
+    if not (user or task.follow_ups):
+        return {}
+    return {"user": user and [user.briefing, user.max_replies, user.model]}
+
+
 def _asks_helper(task: Task, arm: Arm) -> bool:
     hooks = [hook for plugin in arm.plugins for hook in plugin.all_hooks]
     return (
         any(mock.form.type == "agent" for mock in arm.mocks)
+        or (task.user is not None and not task.user.model)
         or "WebFetch" in task.grants.offered
         or any(hook.type != "command" for hook in hooks)
     )
