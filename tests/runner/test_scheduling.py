@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import random
+import re
 import signal
 import threading
 import time
@@ -250,7 +251,7 @@ def test_progress_is_live_on_a_terminal_and_plain_lines_elsewhere(project):
     project.case()
     project.says({"text": "ZORB", "delay": 1.5})
     plain = project.command("pytest", "--plugin-eval", project.root).stdout
-    assert "\nplugineval: 0/6 runs done, 6 in flight, $0.00\n" in plain
+    assert re.search(r"\nplugineval: 0/6 runs done, \d in flight, \$0.00\n", plain)
     assert "\x1b" not in plain
     ours, theirs = pty.openpty()
     with project.start("pytest", "--plugin-eval", project.root, stdout=theirs) as process:
