@@ -119,6 +119,9 @@ class Study:
 
     def announce(self, runs: Mapping[PlannedCase, float], extra_usd: float = 0) -> None:
         """States the likely cost of about so many runs of each case, and the ceiling."""
+        advisories = [advice for planned in runs for advice in planned.advisories]
+        for note in dict.fromkeys([*self.suite.warnings, *advisories]):
+            self.say(f"Note: {note}")
         estimate = costs.estimate(self.suite, runs)
         size = f"About {plural(round(sum(runs.values())), 'run')}"
         basis = "at a guess" if estimate.is_guess else "going by earlier results"
@@ -137,15 +140,14 @@ class Study:
 
     def changed(self, plugin: Plugin, edits: Edits) -> Plugin:
         """A copy of a plugin with these edits. If they broke it, it has a `problem`."""
-        if plugin not in self._originals:
-            hidden = [*self.suite.hidden, *map(real, self._outputs)]
-            keys = secrets(self.settings.environ)
-            self._originals[plugin] = Original(plugin, self._new_folder(), hidden, keys)
-        return self._originals[plugin].changed(edits, self._new_folder())
+        return self._original(plugin).changed(edits, self._new_folder())
 
     def run(self, plans: Sequence[RunPlan]) -> list[RunOutcome]:
         """Makes and grades runs concurrently, or takes them from the store. Raises Stopped."""
         futures = self.runner.submit(plans, self._count)
+        # The Runner has just copied the originals. An edit from now on must reach neither arm.
+        for plugin in self._plugins.intersection(p for plan in plans for p in plan.arm.plugins):
+            self._original(plugin)
         outcomes = self.wait([futures[plan.id] for plan in plans])
         for outcome in outcomes:
             if outcome.partial_reason:
@@ -208,6 +210,17 @@ class Study:
     @cached_property
     def _scratch(self) -> Path:
         return real(self._cleanup.enter_context(scratch_folder()))
+
+    @cached_property
+    def _plugins(self) -> set[Plugin]:
+        return set(self.suite.plugins)
+
+    def _original(self, plugin: Plugin) -> Original:
+        if plugin not in self._originals:
+            hidden = [*self.suite.hidden, *map(real, self._outputs)]
+            keys = secrets(self.settings.environ)
+            self._originals[plugin] = Original(plugin, self._new_folder(), hidden, keys)
+        return self._originals[plugin]
 
     def _new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))

@@ -1,0 +1,1 @@
+"""`plugineval improve`: searches for a better wording of a skill, and confirms it on fresh runs."""
