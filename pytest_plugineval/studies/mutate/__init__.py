@@ -1,0 +1,1 @@
+"""`plugineval mutate`: removes one part of a plugin at a time, and sees which cases fall."""
