@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ..errors import ToolError
 from ..llm.answers import answer
 from ..llm.run_client import RunClient, single_question
+from ..runs.history_marks import SKILL_TEXT
 from ..runs.task import Task
 from ..runs.user import DONE, User
 from ..text import Json, compact, cut_middle, scrub
@@ -113,8 +114,9 @@ class SimulatedUser:
 def _spoken(history: Sequence[Json]) -> Iterator[Json]:
     """What was said in an earlier conversation. Text beside a tool's result is the harness's."""
     for message in history:
-        text = text_of(message["content"])
-        if text and not any(block["type"] == "tool_result" for block in blocks(message["content"])):
+        content = blocks(message["content"])
+        text = text_of([each for each in content if not SKILL_TEXT.fullmatch(each.get("text", ""))])
+        if text and not any(block["type"] == "tool_result" for block in content):
             yield {"agent" if message["role"] == "assistant" else "user": text}
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from ...clock import timestamp
 from ...layout import MANIFESTS
+from ...runs.user import ASK_TOOL
 from ...subject.plugin import Plugin
 from ...subject.wrapping import link_skills, needs_wrapping, wrap
 from ...text import Json
 from ...workspace.folders import git_precautions
 from ..assignment import Assignment
-from . import permissions, servers
+from . import permissions, servers, user_answers
 from .declarations import rewrite
 
 _FLAGS = (
@@ -85,9 +86,14 @@ class Launch:
             ).parent
         if assignment.task.history:
             values["resume"] = self._write("history.jsonl", self._history())
+        flags = list(_FLAGS)
+        tools = permissions.tools(self._workspace)
+        if assignment.task.offers_questions:
+            flags.append(user_answers.FLAG)
+            tools.append(ASK_TOOL)
         return [
-            *_FLAGS,
-            f"--tools={','.join(permissions.tools(self._workspace))}",
+            *flags,
+            f"--tools={','.join(tools)}",
             # Allowances count only on the command line.
             *(
                 f"--allowed-tools={rule}"

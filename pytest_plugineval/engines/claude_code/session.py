@@ -9,6 +9,7 @@ from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 
 from ...errors import ApiError, SetupError
 from ...processes.run_processes import CpuSlots
+from ...runs.user import ASK_TOOL
 from ...subject.hooks import Hook
 from ...text import Json, one_line
 from ...transcript import Transcript, text_of
@@ -19,10 +20,11 @@ from .environment import FOR_EVER_SECONDS, ClaudeEnvironment
 from .hooks import Hooks
 from .launch import Launch
 from .process import Claude
-from .relay import Relay
+from .relay import Asked, Relay
 from .servers import mock_servers
 from .strands import Strands
 from .traffic import Traffic
+from .user_answers import UserAnswers
 
 
 class ClaudeCodeSession:
@@ -46,7 +48,8 @@ class ClaudeCodeSession:
             workspace, self._strands, hooks, self._launch.folder / "hooks", transcript
         )
         self._traffic = Traffic(assignment.client, self._strands)
-        self._relay = Relay(self._traffic.answer, count_tokens, self._claude.fail)
+        self._user_answers = UserAnswers(assignment, self._claude.fail)
+        self._relay = Relay(self._answer, count_tokens, self._claude.fail)
         self._starting_servers = contextlib.ExitStack()
         self._ending = "success"
         self._notice: Json | None = None  # an error, unless the model has spoken since
@@ -105,8 +108,17 @@ class ClaudeCodeSession:
             forward_subagent_text=True,
         )
 
+    async def _answer(self, asked: Asked) -> Json:
+        for message in asked.request["messages"]:
+            self._user_answers.put_into(message)
+        return await self._traffic.answer(asked)
+
     async def _hear(self, message: Json) -> None:
         """Acts on one line of Claude Code's output."""
+        if self._user_answers.is_overruled(message):
+            return
+        if message["type"] == "user":
+            self._user_answers.put_into(message["message"])
         subtype = message.get("subtype")
         # Claude Code words an error as a reply, which must never be graded as the model's.
         is_notice = bool(message.get("is_api_error_message"))
@@ -162,6 +174,8 @@ class ClaudeCodeSession:
             return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
         if call["tool_name"] == "Bash":
             await self._bridge.reserve(call["tool_input"])
+        elif call["tool_name"] == ASK_TOOL:
+            await self._user_answers.obtain(call)
         return {}
 
     def _refusal(self, call: Json) -> str | None:
