@@ -87,7 +87,7 @@ def rates(plugins, seed=1, **conditions):
 
 
 def main():
-    plugins = int(sys.argv[1]) if sys.argv[1:] else 500
+    plugins = int(sys.argv[1]) if sys.argv[1:] else 1000
     print("| Plugin and suite | False alarms | Found | Bystander named | Undecided | Runs a part |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, conditions in ROWS.items():

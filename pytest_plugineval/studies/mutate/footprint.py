@@ -37,7 +37,12 @@ class Footprint:
     def has_skill(self, skill: Skill) -> bool:
         """Whether it was called, handed over, preloaded by an agent or read as a file."""
         agents = [agent for plugin in self._arm.plugins for agent in plugin.agents]
-        preloaded = [name for agent in agents if self.has_agent(agent) for name in agent.skills]
+        preloaded = [
+            spelling
+            for agent in filter(self.has_agent, agents)
+            for name in agent.skills
+            for spelling in (f"{agent.plugin}:{name}", name)
+        ]
         found = [*self._called_skills, *self._skills_named(preloaded)]
         is_called = any(each.id == skill.id and each.path == skill.path for each in found)
         return is_called or self.has_opened(f"{skill.path.parent.name}/{skill.path.name}")

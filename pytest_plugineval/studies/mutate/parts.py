@@ -1,6 +1,7 @@
 """The parts of a plugin that can be removed one at a time."""
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import Literal
 
 from ...errors import FileError
 from ...files import inside, real
+from ...layout import MANIFESTS
 from ...llm.tokens import tokens_in
 from ...parsing.partfile import read_part
 from ...store.contents import survey
@@ -28,6 +30,8 @@ Kind = Literal["section", "reference", "agent", "hook"]
 _PROSE = (".md", ".markdown", ".mdx", ".txt", ".rst")
 _DATA = (".json", ".yaml", ".yml", ".toml", ".csv", ".tsv", ".xml", ".html", ".sql", ".tex")
 _SCRIPTS = ("", ".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
+# A command that runs as a skill loads, or a file that it mentions with @.
+_INCLUSION = re.compile(r"(?s)```!.*?```|!`[^`]+`|@\S+")
 _NOT_REFERENCES = re.compile(
     r"(?i)(licen[cs]e|notice|requirements|package|tsconfig|pyproject|plugin|hooks|settings)"
     r"(-lock|-dev)?\.(txt|json|toml)|licen[cs]e\.md|skill\.md"
@@ -105,20 +109,31 @@ def _agents(plugin: Plugin, files: list[Path], leads: Collection[str]) -> Iterat
         agent = _agent_in(plugin, path)
         if not agent:
             continue
-        remainder = None
+        edits: Edits = {path: None, **_manifest_without(plugin, path)}
         if any(agent.answers_to(name) for name in leads):
             # No run could start without it, so it only loses its prompt.
             source = read_source(path)
-            remainder = "".join(lines_of(source)[: body_start(source)])
+            edits = {path: "".join(lines_of(source)[: body_start(source)])}
         yield Removable(
             kind="agent",
             plugin=plugin,
             path=path,
             name=f"agent {agent.id}",
-            edits={path: remainder},
+            edits=edits,
             is_loaded_in=partial(Footprint.has_agent, agent=agent),
             tokens=tokens_in([agent.description, agent.prompt]),
         )
+
+
+def _manifest_without(plugin: Plugin, agent_file: Path) -> Edits:
+    """No edit, unless the plugin's own manifest names this very file."""
+    if not plugin.manifest or plugin.entry:
+        return {}
+    named = [entry for _, entry in plugin.manifest.entries("agents")]
+    kept = [entry for entry in named if real(plugin.root / str(entry)) != real(agent_file)]
+    if kept == named:
+        return {}
+    return {plugin.root / MANIFESTS[0]: json.dumps(plugin.manifest.fields | {"agents": kept})}
 
 
 def _agent_in(plugin: Plugin, path: Path) -> Agent | None:
@@ -202,15 +217,11 @@ class _References:
         # A script may be started by another, so any that ran may have led to the one that reads it.
         is_scripted = any(relative.stem in script for script in self._scripts.values())
         starters = [script.name for script in self._scripts] if is_scripted else []
-        commands = [hook.text for hook in self._plugin.all_hooks if run.has_met(hook)]
-        commands += [
-            " ".join(hook.args)
-            for hook in self._plugin.all_hooks
-            if hook.args and run.has_met(hook)
-        ]
+        hooks = filter(run.has_met, self._plugin.all_hooks)
+        commands = [word for hook in hooks for word in (hook.text, *(hook.args or ()))]
         for skill in self._plugin.skills:
             if run.has_skill(skill):
-                commands += re.findall(r"(?s)```!.*?```|!`[^`]+`|@\S+", skill.body)
+                commands += _INCLUSION.findall(skill.body)
         if is_scripted:
             commands += [str(server.config) for server in self._plugin.servers]
         is_started = any(name in each for name in [relative.name, *starters] for each in commands)
