@@ -16,6 +16,7 @@ from ..llm.credentials import without_credentials
 from ..permissions.grants import ALWAYS, GATED, TASK_TOOLS, WRITERS, canonical
 from ..processes.javascript import JavaScript
 from ..processes.pool import WorkerFailed
+from ..runs.user import ASK_TOOL
 from ..subject.components import Skill, find_skill
 from ..suite.planned import PlannedCase
 from ..suite.suite import Suite
@@ -61,10 +62,10 @@ class Findings:
     async def _check(self, planned: PlannedCase) -> None:
         self.warnings += unedited_parts(planned.case)
         if planned.case.task.history == []:
-            problem = "`history_file` holds no message, so every run fails"
+            empty = "`history_file` holds no message, so every run fails"
             cure = "name a conversation that Claude Code saved, or remove the key"
             place = planned.case.origin.line_of("history_file")
-            self.errors.append(str(place.error(f"{problem}; {cure}")))
+            self.errors.append(str(place.error(f"{empty}; {cure}")))
         skills = [skill for plugin in planned.candidate.plugins for skill in plugin.skills]
         for prompt in planned.case.task.messages:
             skill = find_skill(skills, prompt.split()[0]) if prompt.startswith("/") else None
@@ -120,6 +121,9 @@ class Findings:
             known = [mock.name for mock in arm.mocks]
             if tool not in known and not tool.startswith(tuple(servers)):
                 return f"no mock or server offers {tool} (mocked: {', '.join(known) or 'none'})"
+        elif tool == ASK_TOOL:
+            if wanted and not planned.case.task.offers_questions:
+                return f"{tool} is offered only with `execution.user`, and if it is not disallowed"
         elif tool not in (*ALWAYS, *GATED, *TASK_TOOLS):
             if not self._suite.engine.has_more_tools:
                 return f"the api engine offers no tool named {tool}; names are exact, such as Read"

@@ -3,6 +3,8 @@
 One case for each skill, one in which no skill may fire, and a triggers.yaml. At a marketplace's
 root, it does so for every plugin. Calls no model and never overwrites.
 Replace each prompt with a request as a real user would make it.
+
+With --draft, a model writes the cases. With --from-transcript, a saved conversation becomes one.
 """
 
 import argparse
@@ -12,12 +14,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import UsageError
+from ..suite.starter_text import (
+    ANSWERS,
+    BLANK_PROMPT,
+    DOES_THE_JOB,
+    REQUEST_OPENING,
+    stand_in_rubric,
+)
 
 if TYPE_CHECKING:
     from ..subject.components import Skill
     from ..subject.plugin import Plugin
 
 UNRELATED = "unrelated-request"
+DRAFT_CEILING_USD = 2
 
 _RESERVED = ("results", "mocks", "node_modules")
 _TRIGGERS = """\
@@ -36,8 +46,7 @@ _RUBRIC = """---
 type: llm
 # Replace this with conditions that an answer meets with the plugin and misses without it.
 ---
-PASS if the reply {}.
-FAIL if it is off the subject or only promises to do the work.
+{}
 """
 
 
@@ -48,7 +57,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="write only this case, for the skill of that name if there is one; or a plugin's path",
     )
-    parser.add_argument("--bare", action="store_true", help="write one blank case, named NAME")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--bare", action="store_true", help="write one blank case, named NAME")
+    kind.add_argument(
+        "--draft", action="store_true", help="have a model write cases and triggers; this costs"
+    )
+    kind.add_argument(
+        "--from-transcript",
+        type=Path,
+        metavar="FILE",
+        help="write a regression case from a conversation that Claude Code saved",
+    )
+    parser.add_argument("--model", help="with --draft, the model that writes (default: sonnet)")
+    parser.add_argument(
+        "--max-cost-usd",
+        metavar="USD",
+        help=f"with --draft, the most that it may ask for (default: {DRAFT_CEILING_USD})",
+    )
+    parser.add_argument(
+        "--turn",
+        type=int,
+        metavar="N",
+        help="with --from-transcript, the request that went wrong, from 1 (default: the last)",
+    )
+    parser.add_argument(
+        "--expect", metavar="TEXT", help="with --from-transcript, what a good reply does"
+    )
     parser.add_argument("--eval-dir", metavar="DIR", help="the eval folder (default: evals)")
 
 
@@ -57,6 +91,7 @@ def execute(args: argparse.Namespace) -> int:
     from ..settings import Settings
     from ..suite.discovery import find_target
 
+    _check_flags(args)
     name = args.name
     here = Path.cwd()
     if name and Path(name).is_dir() and holds_skills(Path(name)):
@@ -66,22 +101,29 @@ def execute(args: argparse.Namespace) -> int:
         raise UsageError(f"a case cannot be named {name!r}; use letters, digits and -")
     is_collection = holds_skills(here) and not is_plugin(here)
     top = here if is_collection else nearest_plugin(here, Path("/")) or here
-    plugins = _plugins_at(top, only_its_own=bool(name or args.bare))
+    is_one_case = bool(args.bare or args.from_transcript or (name and not args.draft))
+    plugins = _plugins_at(top, only_its_own=is_one_case)
     if not plugins:
         places = ".claude-plugin, SKILL.md, skills/ or .claude/skills"
         raise UsageError(f"{here} is not in a plugin; run this beside {places}")
     for plugin in plugins:
         if plugin.problem:
             raise UsageError(plugin.problem)
-    if (name or args.bare) and not (len(plugins) == 1 and is_plugin(plugins[0].root)):
+    if is_one_case and not (len(plugins) == 1 and is_plugin(plugins[0].root)):
         raise UsageError("one case needs one plugin; run this in a plugin's or a skill's folder")
 
     # A case finds only a plugin that it lies in, so skills that have none get triggers alone.
     by_home: dict[Path, list[Plugin]] = {}
     for plugin in plugins:
         by_home.setdefault(plugin.root if is_plugin(plugin.root) else top, []).append(plugin)
+    targets = {home: find_target(str(home), Settings(dir=args.eval_dir)) for home in by_home}
+    if args.from_transcript:
+        return _from_transcript(args, name, plugins[0], targets[plugins[0].root].evals)
+    if args.draft:
+        evals_of = {plugin: targets[home].evals for home in by_home for plugin in by_home[home]}
+        return _draft(args, name, evals_of)
     for home, housed in by_home.items():
-        evals = find_target(str(home), Settings(dir=args.eval_dir)).evals
+        evals = targets[home].evals
         if is_plugin(home):
             for folder, files in _cases(housed[0], name, is_bare=args.bare).items():
                 _write(evals / folder, {evals / folder / file: files[file] for file in files})
@@ -90,6 +132,34 @@ def execute(args: argparse.Namespace) -> int:
             _write(evals / "triggers.yaml", {evals / "triggers.yaml": triggers})
     print("Edit the prompts and graders, then try `plugineval check` and `plugineval run`.")
     return 0
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if not args.draft and (args.model or args.max_cost_usd):
+        raise UsageError("--model and --max-cost-usd need --draft; nothing else calls a model")
+    if not args.from_transcript and (args.turn is not None or args.expect):
+        raise UsageError("--turn and --expect need --from-transcript FILE")
+
+
+def _from_transcript(
+    args: argparse.Namespace, name: str | None, plugin: "Plugin", evals: Path
+) -> int:
+    from ..starter.regression import RegressionCase
+    from ..text import printable
+
+    case = RegressionCase(args.from_transcript.expanduser(), args.turn, plugin)
+    for line in case.write(evals, name, args.expect):
+        print(printable(line))
+    return 0
+
+
+def _draft(args: argparse.Namespace, name: str | None, evals_of: "dict[Plugin, Path]") -> int:
+    from ..settings import parse_settings
+    from ..starter.draft import draft_suite
+
+    given = {"model": args.model, "max_cost_usd": args.max_cost_usd or DRAFT_CEILING_USD}
+    settings = parse_settings({key: value for key, value in given.items() if value})
+    return draft_suite(evals_of, name, settings)
 
 
 def _plugins_at(top: Path, *, only_its_own: bool) -> "list[Plugin]":
@@ -122,7 +192,7 @@ def _cases(plugin: "Plugin", name: str | None, *, is_bare: bool) -> dict[str, di
     cases = {} if is_bare else {_folder(skill): _skill_case(skill) for skill in plugin.skills}
     if name or not cases:
         name = name or "first-case"
-        return {name: cases.get(name) or _case("Say what you can help me with.", "answers this")}
+        return {name: cases.get(name) or _case(BLANK_PROMPT, ANSWERS)}
     return cases | {UNRELATED: _unrelated_case()}
 
 
@@ -155,7 +225,7 @@ def _quoted(text: str) -> str:
 
 
 def _request(skill: "Skill") -> str:
-    return f"I need help with this: {skill.summary.rstrip('.')}."
+    return f"{REQUEST_OPENING}{skill.summary.rstrip('.')}."
 
 
 def _folder(skill: "Skill") -> str:
@@ -164,14 +234,17 @@ def _folder(skill: "Skill") -> str:
 
 
 def _case(prompt: str, passes: str) -> dict[str, str]:
-    return {"prompt.md": _PROMPT.format(prompt), "graders/quality.md": _RUBRIC.format(passes)}
+    return {
+        "prompt.md": _PROMPT.format(prompt),
+        "graders/quality.md": _RUBRIC.format(stand_in_rubric(passes)),
+    }
 
 
 def _skill_case(skill: "Skill") -> dict[str, str]:
     from ..graders.tools import skill_pattern
 
     purpose = (skill.summary or skill.id).rstrip(".")
-    passes = f"does this job, or asks for just what it needs to do it: {purpose}"
+    passes = DOES_THE_JOB + purpose
     if skill.is_command or not skill.model_may_invoke or not skill.summary:
         return _case(f"/{skill.id}", passes)
     pattern = json.dumps(skill_pattern([skill]), ensure_ascii=False)

@@ -13,6 +13,12 @@ from ..errors import UsageError
 from ..graders.built_in import traits_of
 from ..text import Json
 
+_SHARED_GRADER = {
+    "type": "object",
+    "properties": {"use": {"type": "string"}},
+    "required": ["use"],
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", nargs="?", default="case", choices=["case", "grader", "result"])
@@ -34,6 +40,7 @@ def execute(args: argparse.Namespace) -> int:
         graders = _graders(None, in_file=False)
         schema["$defs"] |= graders.pop("$defs")
         schema["properties"]["graders"]["items"] = graders
+        graders["oneOf"].append(_SHARED_GRADER)
     print(
         json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema, indent=2)
     )

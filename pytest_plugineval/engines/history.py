@@ -38,7 +38,7 @@ class _History:
         self._left_out = {each["tool_use_id"] for each in results if self._is_foreign(each)}
         turns: list[Json] = []
         for message in messages:
-            content = [block for block in map(self._block, message["content"]) if block]
+            content = [_with_past_id(each) for each in map(self._block, message["content"]) if each]
             if turns and turns[-1]["role"] == message["role"]:
                 turns[-1]["content"] += content
             elif content or not turns:
@@ -107,6 +107,11 @@ class _History:
     def _folder_of(self, name: str) -> str:
         skill = self._skill(name)
         return str(skill.path.parent) if skill else _NOWHERE
+
+
+def _with_past_id(block: Json) -> Json:
+    """Claude Code drops a call whose id it has met before, and a replayed one may repeat an id."""
+    return block | {key: f"{block[key]}_past" for key in ("id", "tool_use_id") if key in block}
 
 
 def _numbered(text: str) -> str:

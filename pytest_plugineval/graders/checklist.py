@@ -98,6 +98,11 @@ class Check(Judged):
         """Joins the list that holds its criteria."""
         self._checklist = checklist
 
+    @property
+    def reference(self) -> str | None:
+        """The expected output that its judge is shown."""
+        return self._checklist.reference
+
     async def grade_with(self, run: Evidence, services: GraderServices) -> Verdict:
         checklist = self._checklist
         if checklist not in services.shared:

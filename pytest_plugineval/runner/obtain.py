@@ -112,5 +112,5 @@ async def _prepare_workspace(attempt: Attempt) -> Listing:
     if attempt.task.files:
         await in_thread(place_files, attempt.task.files, folders.work)
     if attempt.task.scaffold:
-        await attempt.workspace.scaffold(attempt.task.scaffold)
+        await attempt.workspace.scaffold(attempt.task.scaffold, attempt.task.folder)
     return await attempt.on_disk(folders.listing)

@@ -38,6 +38,7 @@ class SuiteTarget:
     only: Path | None = None  # a part of the eval folder, or one file that holds many cases
     is_installed: bool = False
     warnings: list[str] = field(default_factory=list)
+    loose_graders: set[Path] = field(default_factory=set)  # graders/ folders that are in no case
 
     @property
     def names_a_file(self) -> bool:
@@ -143,6 +144,8 @@ def discover(target: SuiteTarget) -> list[Location | BrokenCase]:
                 )
             if name in NEVER_ENTERED or not os.path.isdir(entry):
                 continue
+            if evals and name == "graders" and not is_case(folder / name):
+                target.loose_graders.add(folder / name)
             below = evals or (folder / name if name == DEFAULT_EVAL_DIR else None)
             if entry.is_symlink():
                 destination = real(entry.path)

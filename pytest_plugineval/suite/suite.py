@@ -18,6 +18,7 @@ from ..graders.registry import grader_types
 from ..layout import private_folders_of
 from ..processes.scratch import scratch_folder
 from ..runs.skill_list import listing_notes
+from ..runs.unanswered import unanswered_notes
 from ..settings import Settings
 from ..subject.earlier import earlier_version
 from ..subject.plugin import Plugin
@@ -30,6 +31,7 @@ from .filters import CaseFilter
 from .formats.native import NativeReader
 from .formats.skill_reader import SkillFileReader
 from .identity import Identities
+from .label_paths import label_paths
 from .planned import PlannedCase
 from .skill_discovery import SkillFile
 from .subjects import Subjects
@@ -63,7 +65,7 @@ class Suite:
         self._files: set[Path] = set()
         self._skill_files: list[SkillFile] = []
         self._planner = Planner(settings, self._earlier)
-        wanted = CaseFilter(settings.case, settings.tag)
+        wanted = CaseFilter(settings.case, settings.tag, settings.exclude)
         subjects = Subjects(self._planner.load_plugin, self._planner.named)
         self._reader = NativeReader(
             grader_types(graders), wanted, skip_scaffolds=settings.no_scaffold
@@ -101,6 +103,8 @@ class Suite:
 
     @property
     def why_empty(self) -> str:
+        if self.settings.exclude:
+            return "no case is left after --eval-exclude; check it against `plugineval check`"
         if self.settings.case or self.settings.tag:
             return "no case fits --eval-case and --eval-tag; check them against `plugineval check`"
         folders = ", ".join(str(target.only or target.evals) for target in self.targets)
@@ -146,6 +150,8 @@ class Suite:
         folders |= {skill / name for skill in skills for name in _SKILLS_EVAL_DIRS}
         hidden = {real(folder) for folder in folders if folder.is_dir()} - roots
         hidden |= {real(file.private) for file in self._skill_files} - roots
+        loose = [file.private for file in self._skill_files if file.private.is_file()]
+        hidden |= {real(path) for file in loose for path in label_paths(file) if path.exists()}
         for root in roots:
             own = {folder for folder in hidden if inside(folder, root)}
             hidden.update(private_folders_of(root, eval_dirs | own))
@@ -218,12 +224,26 @@ class Suite:
             *filter(None, [self.passed_over]),
             *(warning for target in self.targets for warning in target.warnings),
             *self._reader.warnings,
+            *self._unused_graders(),
             *dict.fromkeys(self._skill_reader.warnings),
             *dict.fromkeys(notes),
+            *dict.fromkeys(self._unanswered()),
             *self._without_plugin(),
             *(warning for plugin in self.plugins for warning in plugin.warnings),
             *(f"{n} cases are named {name}; all run" for (_, name), n in uses.items() if n > 1),
         ]
+
+    def _unused_graders(self) -> Iterator[str]:
+        """A graders/ folder beside the cases looks as if it applied to them all."""
+        used = {path.parent for path in self._reader.shared_graders}
+        for folder in sorted(each for target in self.targets for each in target.loose_graders):
+            if not any(inside(each, real(folder)) for each in used):
+                cure = "move it into a case, or name its files in case.yaml: graders: [{use: PATH}]"
+                yield f"{folder}: this folder belongs to no case, so it grades nothing; {cure}"
+
+    def _unanswered(self) -> Iterator[str]:
+        for planned in self.loaded:
+            yield from unanswered_notes(planned.case.task, planned.candidate.under_test)
 
     def _without_plugin(self) -> Iterator[str]:
         """Cases that test no plugin score the bare model, which is seldom what was meant."""

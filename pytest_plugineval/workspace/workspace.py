@@ -105,9 +105,11 @@ class Workspace:
             )
         return self._shell
 
-    async def scaffold(self, script: Path) -> None:
+    async def scaffold(self, script: Path, case_folder: Path | None = None) -> None:
         """Runs a case's scaffold, unconfined. Raises SetupError if it fails."""
         env = self.folders.environment(self.environ) | {"NODE_ENV": "production"}
+        if case_folder:
+            env["EVAL_CASE_DIR"] = os.path.realpath(case_folder)
         done = await self.processes.run(
             ["bash", str(script)], cwd=self.folders.work, env=env, timeout=SCAFFOLD_SECONDS
         )

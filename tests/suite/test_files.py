@@ -19,7 +19,8 @@ from pytest_plugineval.parsing.partfile import read_part
 from pytest_plugineval.parsing.yamlfile import SourceLine, parse_mapping
 from pytest_plugineval.settings import Settings, split_tools
 from pytest_plugineval.suite.case import BrokenCase
-from pytest_plugineval.suite.formats.history import read_history
+from pytest_plugineval.suite.formats.history import history_in
+from pytest_plugineval.suite.formats.session_file import SessionFile
 from pytest_plugineval.suite.suite import Suite
 from tests.fake_api import Request
 from tests.harness import call, write_tree
@@ -323,7 +324,7 @@ def test_any_history_is_mended_into_one_that_the_api_accepts(tmp_path_factory, r
         {"type": role, "message": {"content": content}} | links for role, content, links in rows
     ]
     path.write_text("\n".join(map(json.dumps, lines)))
-    messages = [*read_history(path), {"role": "user", "content": "Now."}]
+    messages = [*history_in(SessionFile(path)), {"role": "user", "content": "Now."}]
     assert Request({"model": "m", "messages": messages}).fault() is None
 
 

@@ -11,6 +11,7 @@ from ...errors import FileError
 from ...parsing.markdown import read_markdown
 from ...parsing.validation import Form, Texts, Tools, keys_of, near_miss, unknown
 from ...parsing.yamlfile import Map, SourceLine, read_yaml
+from .userform import UserForm
 
 
 class Execution(Form):
@@ -27,6 +28,7 @@ class Execution(Form):
     artifact_publish: bool | None = None
     growthbook_overrides: dict[str, Any] | None = None
     follow_ups: list[str] = Field(default_factory=list)
+    user: UserForm | None = None
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     judge_model: str | None = None
     agent: str | None = None
@@ -48,6 +50,7 @@ class Context(Form):
     scaffold_script: str | None = None
     history_file: str | None = None
     add_dirs: Texts = Field(default_factory=list)
+    files: Texts = Field(default_factory=list)
 
 
 class CaseFile(Form):

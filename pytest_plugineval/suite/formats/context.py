@@ -1,6 +1,8 @@
 """Finds the files and folders that a case's settings name."""
 
 import re
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -10,11 +12,20 @@ from ...runs.task import Task
 from ...text import Json
 from ..case import Origin
 from .casefile import CaseFile
-from .history import read_history
+from .history import history_in
+from .seeds import seeded_files
+from .session_file import SessionFile
 
 
-def with_context(task: Task, written: CaseFile, origin: Origin, *, skip_scaffold: bool) -> Task:
-    """The task with its folders, history, instructions and scaffold. Raises FileError."""
+def with_context(
+    task: Task,
+    written: CaseFile,
+    origin: Origin,
+    *,
+    skip_scaffold: bool,
+    warn: Callable[[str], None] = warnings.warn,
+) -> Task:
+    """The task with its files, folders, history, instructions and scaffold. Raises FileError."""
     context = written.context
     instructions = written.execution.instructions
     for name, value in task.env.items():
@@ -22,7 +33,12 @@ def with_context(task: Task, written: CaseFile, origin: Origin, *, skip_scaffold
             raise origin.line_of("env").error(f"rename `{name}` to EVAL_ and capital letters")
     found: Json = {"add_dirs": [_added_folder(origin, name) for name in context.add_dirs]}
     if context.history_file:
-        found["history"] = read_history(_within(origin, "history_file", context.history_file))
+        session = SessionFile(_within(origin, "history_file", context.history_file))
+        found["history"] = history_in(session)
+        if session.warning:
+            warn(session.warning)
+    if context.files:
+        found["files"] = {**seeded_files(context.files, origin), **task.files}
     if instructions:
         found["instructions"] = read_text(_within(origin, "instructions", instructions))
     if context.scaffold_script and not skip_scaffold:

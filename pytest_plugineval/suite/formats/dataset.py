@@ -1,21 +1,20 @@
 """Expected outputs, and datasets: one case for each example."""
 
+import contextlib
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ...errors import FileError
+from ...errors import FileError, FileErrors
 from ...files import read_json
 from ...graders.built_in import traits_of
 from ...graders.grading import Grading
 from ...llm.replay import REPLIES_NAME
-from ...mocks.guards import MISSING, lookup
-from ...mocks.template import INPUT
 from ...runs.task import Task
-from ...text import as_text
 from ..case import BrokenCase, Case
+from .arguments import Arguments
+from .graderfiles import GraderFiles
 
 
 def example_names(folder: Path) -> list[str] | None:
@@ -47,34 +46,53 @@ def check_expected(grading: Grading, folder: Path) -> None:
                 raise FileError(path, 1, f"`{grader.name}` compares with this file; create it")
 
 
-def examples(case: Case, names: list[str]) -> Iterator[Case | BrokenCase]:
-    """A case for each of these examples, with its prompts filled in."""
-    top = case.location.folder / "dataset" / "examples"
+def example_folder(case_folder: Path, name: str) -> Path:
+    """Where one example's files lie."""
+    return case_folder / f"dataset/examples/{name}"
+
+
+def examples(case: Case, names: list[str], files: GraderFiles) -> Iterator[Case | BrokenCase]:
+    """A case for each of these examples, with its prompts and graders filled in."""
     for name in names:
         full_name = f"{case.name}/{name}"
-        folder = top / name
+        folder = example_folder(case.location.folder, name)
         try:
-            task = _filled(case.task, full_name, folder)
-            grading = with_expected(case.grading, folder)
+            arguments = Arguments(folder)
+            task = _filled(case.task, full_name, folder, arguments)
+            grading = with_expected(_own_grading(case.grading, files, arguments), folder)
             check_expected(grading, folder)
             yield replace(case, name=full_name, task=task, grading=grading)
         except FileError as error:
             yield BrokenCase(full_name, case.location, case.tags, [error], case.name)
+        except FileErrors as several:
+            yield BrokenCase(full_name, case.location, case.tags, several.errors, case.name)
 
 
-def _filled(task: Task, name: str, folder: Path) -> Task:
-    path = Path(f"{folder}/input/arguments.json")
-    arguments = read_json(path)
+def usable_arguments(files: GraderFiles, names: list[str]) -> Arguments | None:
+    """Those of an example with which the graders load, so that a bad one stops no other."""
+    arguments = None
+    for name in names if files.has_templates else ():
+        with contextlib.suppress(FileError):
+            arguments = Arguments(example_folder(files.folder, name))
+            _, _, errors = files.build(arguments)
+            if not errors:
+                break
+    return arguments
 
-    def value(found: re.Match[str]) -> str:
-        given = lookup(arguments, found[1])
-        if given is MISSING:
-            raise FileError(path, 1, f"the prompt uses {found[0]}; add the field `{found[1]}`")
-        return as_text(given)
 
-    messages = [re.sub(INPUT, value, message) for message in task.messages]
+def _own_grading(shared: Grading, files: GraderFiles, arguments: Arguments) -> Grading:
+    if not files.has_templates:
+        return shared
+    graders, _, errors = files.build(arguments)
+    if errors:
+        raise FileErrors(errors)
+    return replace(shared, graders=graders)
+
+
+def _filled(task: Task, name: str, folder: Path, arguments: Arguments) -> Task:
+    messages = [arguments.fill(message) for message in task.messages]
     if not all(message.strip() for message in messages):
-        raise FileError(path, 1, "these arguments leave a prompt blank; fill them in")
+        raise FileError(arguments.path, 1, "these arguments leave a prompt blank; fill them in")
     with os.scandir(f"{folder}/input") as entries:
         inputs = sorted(Path(entry.path) for entry in entries if entry.is_dir())
     return replace(
@@ -82,6 +100,7 @@ def _filled(task: Task, name: str, folder: Path) -> Task:
         name=name,
         prompt=messages[0],
         follow_ups=messages[1:],
+        user=task.user and task.user.filled(arguments.fill),
         inputs=inputs,
         replies_file=folder / REPLIES_NAME,
     )

@@ -1,51 +1,36 @@
 """Turns a `history_file` into the conversation that comes before the prompt."""
 
 import re
-from pathlib import Path
+from collections.abc import Iterator
 
-from ...files import MIB, read_text
-from ...jsontext import parse_received
 from ...media import MediaError, block_of_base64, is_media
 from ...text import Json, as_text, compact, scrub
 from ...transcript import blocks, text_block
+from .old_skills import without_old_skills
+from .session_file import SessionFile, command_in, text_in
 
 _INTERRUPTED = {"type": "tool_result", "content": "The call was interrupted.", "is_error": True}
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
 
-def read_history(path: Path) -> list[Json]:
-    """Messages that the API accepts, ending with the assistant's; none if the file has none."""
-    entries = []
-    for line in read_text(path, 50 * MIB).split("\n"):
-        try:
-            entry = parse_received(line)
-        except ValueError:
-            continue
-        if isinstance(entry, dict) and not entry.get("isSidechain"):
-            entries.append(entry)
-    return _mended([scrub(entry) for entry in _chain(entries) if _is_message(entry)])
+def history_in(session: SessionFile, before: Json | None = None) -> list[Json]:
+    """Messages that the API accepts, ending with the assistant's; none if the file has none.
+
+    They lead up to the line `before`, or to the file's end, and have marks for the skills' text.
+    """
+    seen = list(_without_local_commands(session.seen_by_model(before)))
+    entries = without_old_skills(seen, session.whole())
+    return _mended(scrub(entries))
 
 
-def _is_message(entry: Json) -> bool:
-    message = entry.get("message")
-    return (
-        entry.get("type") in ("user", "assistant")
-        and isinstance(message, dict)
-        and isinstance(message.get("content"), str | list)
-    )
-
-
-def _chain(entries: list[Json]) -> list[Json]:
-    """Back from the last message: to each line's parent, or to the line above if it names none."""
-    by_uuid = {str(e["uuid"]): at for at, e in enumerate(entries) if e.get("uuid")}
-    at = max((at for at, entry in enumerate(entries) if _is_message(entry)), default=-1)
-    chain: dict[int, Json] = {}
-    while at >= 0 and at not in chain:
-        entry = entries[at]
-        chain[at] = entry
-        linked = entry.get("uuid") and "parentUuid" in entry
-        at = by_uuid.get(str(entry["parentUuid"]), -1) if linked else at - 1
-    return list(reversed(chain.values()))
+def _without_local_commands(entries: list[Json]) -> Iterator[Json]:
+    """Such as /cost or /plugin, which the model never answered."""
+    follows_caveat = False
+    for entry in entries:
+        text = text_in(entry) if entry.get("type") == "user" else ""
+        if not (text.startswith("<local-command-") or (follows_caveat and command_in(entry))):
+            yield entry
+        follows_caveat = text.startswith("<local-command-caveat>")
 
 
 def _mended(entries: list[Json]) -> list[Json]:

@@ -19,7 +19,7 @@ from ..subjects import Subject
 from .entries import REPLIES_FOLDER, label_in
 
 _SKILL_FOLDERS = ("references", "reference", "scripts")
-_NEVER_COPIED = {".git", "__pycache__", ".DS_Store"}
+NEVER_COPIED = {".git", "__pycache__", ".DS_Store"}
 _SHORTEST_TELLING_BODY = 40  # characters; a shorter text may stand in a file by chance
 
 
@@ -62,8 +62,8 @@ class InputFiles:
         if source.is_file():
             self._put(name, source, place)
             return
-        for below, entry in walk(source, lambda folder: folder.name not in _NEVER_COPIED):
-            if entry.is_file() and entry.name not in _NEVER_COPIED:
+        for below, entry in walk(source, lambda folder: folder.name not in NEVER_COPIED):
+            if entry.is_file() and entry.name not in NEVER_COPIED:
                 path = self._checked(Path(entry.path), place)
                 if not self._holds_answers(path):
                     self._put(posixpath.normpath(f"{name}/{below}"), path, place)
