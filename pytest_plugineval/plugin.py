@@ -1,5 +1,6 @@
 """The pytest entry point. Every pytest run loads this, so the rest loads only when asked for."""
 
+import contextlib
 import os
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -78,7 +79,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if uses_fixture(metafunc):
+    if not uses_fixture(metafunc):
+        return
+    with contextlib.suppress(pytest.UsageError):  # the next hook raises it without a traceback
         functions = _function_tests(metafunc.definition.session)
         if functions:
             functions.parametrize(metafunc)
@@ -132,5 +135,9 @@ def _function_tests(pytest_session: pytest.Session) -> "FunctionTests | None":
     session: Any = config.pluginmanager.get_plugin(_SESSION)
     if not session and _named_plugins(config):
         session = _add_session(config, None)
-        session.open(pytest_session)
+        try:
+            session.open(pytest_session)
+        except pytest.UsageError:
+            config.pluginmanager.unregister(session)
+            raise
     return session.functions if session else None

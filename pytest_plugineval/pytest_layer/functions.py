@@ -71,6 +71,10 @@ class FunctionTests:
         files = sorted({*self._own_files, *self._collected})
         return [*files, *map(replies_folder, files)]
 
+    @property
+    def has_tests(self) -> bool:
+        return bool(self._collected or self._own_files)
+
     def files_beside(self, args: Sequence[str]) -> list[str]:
         """The plugins' own files of test functions that pytest would not find from `args`."""
         here = self._config.invocation_params.dir
@@ -91,6 +95,8 @@ class FunctionTests:
         from .agent import EvalAgent, FunctionIdentity
 
         item = request.node
+        if self._config.option.setuponly:  # another fixture might call it
+            compat.skip_at_item("--setup-only starts no run")
         try:
             location = self._planner.location_of(real(item.path))
         except OtherPlugin as reason:

@@ -175,7 +175,9 @@ class EvalSession:
         return report
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._selection and self._suite and not self._suite.cases and not self.summary:
+        if self.summary or not self._selection or (self.functions and self.functions.has_tests):
+            return
+        if self._suite and not self._suite.cases:
             for line in (*self._suite.warnings, self._suite.why_empty):
                 terminalreporter.write_line(f"plugineval: {printable(line)}", yellow=True)
 
@@ -237,9 +239,7 @@ class EvalSession:
         items = [item for item in session.items if isinstance(item, RunItem)]
         with as_usage_error():
             if is_worker:
-                self._worker = Worker(
-                    session, suite, items, outputs=self._outputs, hidden=self._hidden
-                )
+                self._worker = Worker(session, suite, items, self._outputs, self._hidden)
                 self.evaluation = self._worker.evaluation
                 self._prefetcher = self._worker.prefetcher
             else:

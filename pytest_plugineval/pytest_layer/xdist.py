@@ -51,7 +51,6 @@ class Worker:
         session: pytest.Session,
         suite: Suite,
         items: Sequence[RunItem],
-        *,
         outputs: list[Path],
         hidden: list[Path],
     ) -> None:

@@ -63,6 +63,13 @@ def test_the_ini_file_names_the_plugin_and_its_cases_stay_out(project):
     assert project.document["suite"]["plugins"][0]["name"] == "demo"
 
 
+def test_a_wrong_plugin_in_the_ini_file_is_a_usage_error(project):
+    (project.top / "pytest.ini").write_text("[pytest]\nplugin_eval = nowhere\n")
+    result = project.pytest(write_tests(project, PLAIN))
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*nowhere does not exist*"])
+
+
 def test_other_tests_load_nothing_more(project):
     (project.top / "pytest.ini").write_text("[pytest]\nplugin_eval = demo\n")
     source = "import sys\ndef test_a(): assert 'pytest_plugineval.suite' not in sys.modules"

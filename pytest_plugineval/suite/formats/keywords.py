@@ -46,6 +46,8 @@ class KeywordReader:
         seeds = given.pop("files") if isinstance(given.get("files"), Mapping) else {}
         given = {key: _plain(value) for key, value in given.items()}
         location = self.location
+        if not inside(location.file, location.evals):
+            location = Location(location.folder, location.folder, location.file)
         if any(not inside(real(path), real(location.folder)) for path in _absolute_paths(given)):
             # Such as tmp_path. A test is the user's own code, so its folder is no boundary.
             given |= {key: self._absolute(given[key]) for key in _PATH_KEYS if key in given}
