@@ -9,12 +9,15 @@ from ..results.contrast import WITH_WITHOUT
 from ..results.document import Document, GateResult, Overhead, Statistics
 from ..results.scoring import mean
 from ..results.sections import Section, sections
+from ..results.split_votes import split_votes
 from ..results.statistics import ALPHA, MAX_MISSING, suite_statistics
 from ..text import plural
 from . import wording
 from .rows import Row, TableRow, by_urgency, case_rows, tally
 from .settling import what_would_settle
 from .wording import line, listing, money, tone
+
+_FEW_GRADERS = 5  # so few are each named, even if their votes never split
 
 
 class Note(NamedTuple):
@@ -75,6 +78,7 @@ def overview(document: Document, max_warnings: int) -> Overview:
         notices=list(_notices(document)),
         findings=[
             *(_findings(statistics) if statistics else []),
+            *_split_votes(document, max_warnings),
             *_reuse(document),
             *_unchanged(document),
         ],
@@ -205,6 +209,27 @@ def _overhead(overhead: Overhead) -> str:
         return ", ".join([*parts, "an unknown cost"])
     cost = round(cost, 9)
     return ", ".join([*parts, f"{'-' if cost < 0 else '+'}{money(abs(cost))}"])
+
+
+def _split_votes(document: Document, most_named: int) -> Iterator[Note]:
+    graders = split_votes(document.cases)  # `claude plugin eval` records only the votes
+    if not graders:
+        return
+    split = sum(each.split for each in graders)
+    gradings = plural(sum(each.gradings for each in graders), "grading")
+    named = graders if len(graders) <= _FEW_GRADERS else [each for each in graders if each.split]
+    shares = [
+        f"{line(each.grader, 40)} in {line(each.case, 50)} "
+        f"{each.split} of {each.gradings} ({wording.percent(each.share)})"
+        for each in named
+    ]
+    text = f"The judge's votes split in {split:,} of {gradings}"
+    text += f": {listing(shares, most_named)}." if shares else "."
+    if split and len(named) < len(graders):
+        text += f" They never split for {plural(len(graders) - len(named), 'other grader')}."
+    if split:
+        text += " Check the judge with plugineval label, then plugineval calibrate."
+    yield Note("Split votes", text, "warn" if split else "")
 
 
 def _reuse(document: Document) -> Iterator[Note]:

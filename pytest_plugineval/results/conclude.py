@@ -7,6 +7,7 @@ from .document import CaseResult, Document, GateResult, ReuseSummary, RunResult,
 from .gates import check_gates
 from .scoring import case_aggregates, mean, suite_aggregates, total_cost
 from .sections import NO_PLUGIN, Section, contrasts_of, sections
+from .split_votes import split_votes
 from .statistics import case_statistics, suite_statistics
 from .verdict import verdict_in
 
@@ -42,6 +43,7 @@ def conclude(document: Document) -> Document:
     gates = [] if is_shard else [gate for part in parts for gate in _gates(part)]
     document.gates = gates or None
     document.reuse = _reuse(runs)
+    document.split_votes = split_votes(cases) or None
 
     has_failed = (
         not statuses.isdisjoint({"failed", "error"})

@@ -22,6 +22,7 @@ from ..subject.loading import load_copy
 from ..subject.plugin import Plugin
 from ..subject.references import is_cache, project_of, references_of_scripts
 from .arms import PlannedCase
+from .label_paths import holds_labels
 
 _PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
 _SHARED_SETTINGS = ("pyproject.toml", "tox.ini", "setup.cfg")
@@ -168,9 +169,11 @@ class _Comparison:
 
 
 def _files(top: Path) -> dict[str, Path]:
-    """By relative name, less results, litter, and the cases and examples further down."""
+    """By relative name, less results, litter, labels, and the cases and examples further down."""
 
     def below(path: Path, name: str, above: frozenset[Path]) -> Iterator[tuple[str, Path]]:
+        if holds_labels(path):
+            return
         if path.is_file() and not is_output(path):
             yield name, path
         if not path.is_dir() or real(path) in above:

@@ -102,7 +102,9 @@ def add_label(source: Path, about: Json, answer: Answer, judged: EarlierVerdict 
     optional["judged"] = judged.model_dump() if judged else {}
     entry = {key: value for key, value in about.items() if value} | {"evidence": answer.evidence}
     entry |= {key: value for key, value in optional.items() if value}
-    write_text(real(path), _with_entry(read_text(path, LARGEST) if path.exists() else "", entry, path))
+    write_text(
+        real(path), _with_entry(read_text(path, LARGEST) if path.exists() else "", entry, path)
+    )
 
 
 def _entries(text: str, path: Path) -> list[Map]:
@@ -154,7 +156,9 @@ def _with_entry(text: str, entry: Json, path: Path) -> str:
         text = f"{comments}labels:\n" if comments else _HEADER
     first = _ENTRY_START.search(text)
     indent = first[1] if first else ""
-    dumped = yaml.dump([entry], Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+    dumped = yaml.dump(
+        [entry], Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize
+    )
     added = re.sub(r"(?m)^(?=.)", indent, re.sub(r"(?m)^\.\.\.\n\Z", "", dumped))
     whole = text.removesuffix("\n") + "\n" + added
     try:
@@ -162,7 +166,9 @@ def _with_entry(text: str, entry: Json, path: Path) -> str:
             return whole
     except FileError:
         pass
-    raise FileError(path, 1, "a label cannot be added; end the file with a list of `- label:` lines")
+    raise FileError(
+        path, 1, "a label cannot be added; end the file with a list of `- label:` lines"
+    )
 
 
 class _Dumper(yaml.SafeDumper):

@@ -120,9 +120,10 @@ def _references(specimen: Specimen) -> Iterator[tuple[str, str]]:
     grader = specimen.rubric.grader
     grading = specimen.case.grading
     if isinstance(grader, Baseline):
-        yield "Pass a run that is at least as good as", str(grading.folder or "") + f"/{grader.baseline_file}"
-    if isinstance(grader, Check) and grader.reference:
-        yield "Reference answer", grader.reference
+        recorded = specimen.case.location.folder / grader.baseline_file
+        yield "Pass a run that is at least as good as", str(recorded)
+    if isinstance(grader, Check) and grader._checklist.reference:
+        yield "Reference answer", grader._checklist.reference
     if isinstance(grader, LlmJudge):
         for title, value in (("Expected", grading.expected), ("Context", grading.meta)):
             if value is not None:

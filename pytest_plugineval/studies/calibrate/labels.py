@@ -86,7 +86,9 @@ class Labels:
         label = Label(specimen, entry.label == "pass", place, entry.note, entry.judged)
         first = self._labels[rubric].setdefault(specimen.id, label)
         if first.should_pass != label.should_pass and first.place:
-            raise place.error(f"line {first.place.line} gives this answer the other label; keep one")
+            raise place.error(
+                f"line {first.place.line} gives this answer the other label; keep one"
+            )
 
     def _in_case(self, written: Written, rubrics: list[Rubric]) -> list[Rubric]:
         """Those of a file's rubrics that the entry's `case` leaves."""
@@ -108,7 +110,9 @@ class Labels:
                 raise place.error(unknown("judged grader", entry.grader, names))
             rubrics = named
         if entry.case is None and any(rubric.needs_case for rubric in rubrics):
-            raise place.error(f"`case` is missing; add it, such as `case: {rubrics[0].cases[0].name}`")
+            raise place.error(
+                f"`case` is missing; add it, such as `case: {rubrics[0].cases[0].name}`"
+            )
         if entry.check:
             return self._check(written, entry.check.strip(), rubrics)
         names = dict.fromkeys(each.grader.name for each in rubrics)
@@ -126,7 +130,9 @@ class Labels:
             is_kept = likeness >= _STILL_THE_SAME or rubric.text.startswith(sentence.rstrip("."))
             if rubric.grader.name == written.entry.grader and is_kept:
                 return rubric
-        problem = f"no check reads `{one_line(sentence, 60)}` any more; put its new words in `check`"
+        problem = (
+            f"no check reads `{one_line(sentence, 60)}` any more; put its new words in `check`"
+        )
         self._leave_out(written, problem)
         return None
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from ...errors import FileError
-from ...files import MIB, inside, read_json, read_text, real
+from ...files import MIB, read_json, read_text, real
 from ...graders.built_in import options_of
-from ...graders.evidence import LARGEST_IMAGE, FileTarget
+from ...graders.evidence import Evidence, FileTarget, NoEvidence
 from ...graders.exhibit import fitted
-from ...graders.made_files import MOST_SHOWN, own_files
+from ...graders.made_files import MOST_SHOWN, made_files
 from ...llm.question import digest
 from ...media import media_type
 from ...processes.scratch import scratch_folder
@@ -134,11 +134,13 @@ class SavedAnswers:
     def _made(self, run: RunResult, folder: Path) -> dict[str, str | bytes]:
         """The files that a run made or changed."""
         try:
-            saved = SavedRun.model_validate(read_json(_trace_file(run, folder).with_suffix(".json")))
+            saved = SavedRun.model_validate(
+                read_json(_trace_file(run, folder).with_suffix(".json"))
+            )
         except (FileError, ValueError):
             return self._from_store(run)
         previews = {file.path: file for file in saved.files if is_in_workspace(file.path)}
-        shown = [previews[name] for name in own_files(previews)]
+        shown = [previews[name] for name in made_files(_with_files(list(previews), folder))]
         are_whole = all(
             file.text is not None and len(file.text.encode()) == file.size for file in shown
         )
@@ -158,10 +160,11 @@ class SavedAnswers:
             stored = self._store.take(slot, lambda _: True, folders.root, {}) if slot else None
             if not stored:
                 raise _Gone
-            names = [only] if only else own_files([*stored.created, *stored.changed])
+            run = _with_files([*stored.created, *stored.changed], folders.work)
+            names = [only] if only else made_files(run)
             # A judge is told only the names of the files beyond the first ones.
             files: dict[str, str | bytes] = dict.fromkeys(names, "")
-            return files | {name: _content(folders.work, name) for name in names[:MOST_SHOWN]}
+            return files | {name: _content(run, name) for name in names[:MOST_SHOWN]}
 
     @cached_property
     def _slots(self) -> dict[str, str | None]:
@@ -205,9 +208,30 @@ def _stands_for_image(evidence: str, name: str) -> bool:
     return evidence.startswith("(image/") and evidence.endswith(f": {name})")
 
 
-def _content(workspace: Path, name: str) -> str | bytes:
-    path = real(workspace / name)
-    if not (inside(path, workspace) and path.is_file()) or path.stat().st_size > LARGEST_IMAGE:
-        return ""
-    data = path.read_bytes()
-    return data if media_type(data) or b"\0" in data else fitted(data.decode("utf-8-sig", "replace"))
+def _with_files(names: list[str], workspace: Path) -> Evidence:
+    """A run with nothing but files, so that they are chosen and read as a grader does it."""
+    return Evidence(
+        last_message="",
+        tool_calls=[],
+        mock_calls=[],
+        files=names,
+        workspace=workspace,
+        arm="",
+        turns=0,
+        tokens=0,
+        cost_usd=0,
+        expected=None,
+        transcript=Transcript(),
+        case_folder=None,
+        meta=None,
+    )
+
+
+def _content(run: Evidence, name: str) -> str | bytes:
+    try:
+        data = run.file(name)
+    except NoEvidence as lack:
+        return f"({lack})"
+    if media_type(data) or b"\0" in data:
+        return data
+    return fitted(data.decode("utf-8-sig", "replace"))

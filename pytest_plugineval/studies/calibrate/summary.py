@@ -46,7 +46,9 @@ def flips(judge: JudgeCalibration) -> str:
     flipped = [answer for answer in judge.answers if answer.has_flipped]
     wrong = sum(answer.is_wrong for answer in flipped)
     text = f"{len(flipped)} of {plural(judge.compared, 'verdict')} flipped"
-    return f"{text}: {len(flipped) - wrong} now right, {wrong} now wrong." if flipped else f"{text}."
+    return (
+        f"{text}: {len(flipped) - wrong} now right, {wrong} now wrong." if flipped else f"{text}."
+    )
 
 
 def comparison(result: Calibration) -> str | None:
@@ -68,7 +70,9 @@ def summary(result: Calibration, *, width: int, color: bool) -> str:
         notes = [note for judge in grader.judges for note in _notes(grader, judge)]
         blocks.append([(0, title, 0), *_table(labelled, width), *note_lines(notes)])
     if len(result.graders) > 1 and any(judge.labels for judge in result.models):
-        blocks.append([(0, Text("All graders", "bold underline"), 0), *_table(result.models, width)])
+        blocks.append(
+            [(0, Text("All graders", "bold underline"), 0), *_table(result.models, width)]
+        )
     blocks.append(note_lines(_conclusions(result)))
     return render_blocks(blocks, width, color)
 
@@ -107,7 +111,9 @@ def _conclusions(result: Calibration) -> Iterator[Note]:
         yield Note("Judges", caveat)
     unlabelled = sum(not grader.judges[0].labels for grader in result.graders)
     if unlabelled:
-        text = f"{plural(unlabelled, 'grader')} had only the controls, which do not measure agreement."
+        text = (
+            f"{plural(unlabelled, 'grader')} had only the controls, which do not measure agreement."
+        )
         yield Note("No labels", f"{text} `plugineval label` makes labels.", "warn")
     for failure in result.failures:
         yield Note("Failed", f"{line(failure, 500)}.", "bad")
