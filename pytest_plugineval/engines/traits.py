@@ -9,7 +9,7 @@ class EngineTraits:
 
     name: str
     can_replay: bool
-    """Whether its requests pass through our client, where they can be recorded and played back."""
+    """Whether its requests are the same each time, so that a recording can answer them."""
     starts_processes: bool
     """Whether every run is a process, so that the machine limits how many go at once."""
     runs_every_part: bool
