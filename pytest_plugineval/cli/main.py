@@ -8,9 +8,37 @@ from typing import NoReturn
 from .. import __version__
 from ..errors import FileError, UsageError
 from ..text import printable
-from . import check, compare, improve, init, merge, mutate, prune, report, run, schema, trend
+from . import (
+    calibrate,
+    check,
+    compare,
+    improve,
+    init,
+    label,
+    merge,
+    mutate,
+    prune,
+    report,
+    run,
+    schema,
+    trend,
+)
 
-COMMANDS = (run, check, init, schema, mutate, improve, compare, trend, report, merge, prune)
+COMMANDS = (
+    run,
+    check,
+    init,
+    schema,
+    label,
+    calibrate,
+    mutate,
+    improve,
+    compare,
+    trend,
+    report,
+    merge,
+    prune,
+)
 
 
 class Parser(argparse.ArgumentParser):

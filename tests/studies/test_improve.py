@@ -191,6 +191,26 @@ def test_a_body_is_edited_without_sight_of_the_graders(project, model, improve):
     assert len(re.findall(r"Letter \d", question)) == 2
 
 
+def test_an_expected_output_is_kept_from_the_proposer(project, model, improve):
+    entry = {"expected_output": "Ends on a haiku.", "expectations": ["It closes well."]}
+    entries = [{"id": number, "prompt": f"Note {number}."} | entry for number in range(4)]
+    project.write({"skills/helper/evals/evals.json": {"skill_name": "helper", "evals": entries}})
+
+    def answer(request):
+        if "numbered list of checks" in request.text:
+            return {"text": '{"check": 1, "reason": "Curt, with no haiku.", "verdict": "FAIL"}'}
+        if request.body.get("tools") and len(request.messages) == 1:
+            return call("Skill", skill="demo:helper")
+        return model.answer(request)
+
+    project.api.refuse = answer
+    improve("--body", *ONE_PROPOSAL)
+    (question,) = model.questions
+    assert "Curt, with no [withheld]." in question
+    assert "haiku" not in question
+    assert "closes" not in question
+
+
 def test_edits_to_a_body_are_bounded(project, model, improve):
     write_letters(project)
     edits = ["sign off " * 300, "Run !`date` and sign off."]

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from benchmarks.improve import WORLDS, simulate
-from pytest_plugineval.studies.improve.overlap import pastes, withhold
+from pytest_plugineval.studies.improve.overlap import giveaways, pastes, withhold
 from pytest_plugineval.studies.improve.skill_file import SkillText
 from pytest_plugineval.studies.improve.split import Example, split
 from pytest_plugineval.studies.variants import Original
@@ -91,9 +91,15 @@ def test_pasted_prompts(text, is_pasted):
 def test_a_judges_reason_gives_no_rubric_away():
     rubric = 'PASS if it says 391, ends on "so long" and names the table of 23.'
     reason = "It has 23 but no 391 or So long, and never names the table of it."
-    assert withhold(reason, [rubric], known="17 times 23") == (
+    assert withhold(reason, giveaways([rubric], []), known="17 times 23") == (
         "It has 23 but no [withheld] or [withheld], and never [withheld] it."
     )
+
+
+def test_a_judges_reason_gives_no_name_or_expected_answer_away():
+    secrets = giveaways(["Passes if it names Oslo."], ["a harbour on the fjord"])
+    shown = withhold("It has Bergen for Oslo, and no fjord.", secrets, known="Bergen")
+    assert shown == "It has Bergen for [withheld], and no [withheld]."
 
 
 def test_an_edit_behind_a_link_stays_in_the_copy(tmp_path):

@@ -10,11 +10,13 @@ from ...results.sequential import FIRST_PAIRS, RegressionTest, most_runs
 from .lab import Lab, Scores
 
 # A held-out case gets this many pairs at most, or more if all together would have too few.
-MOST_PAIRS_A_CASE = 8
+MOST_PAIRS_A_CASE = 12
 PAIRS_FOR_FEW_CASES = 40
 # With no sign of a gain after this many pairs of each case and in all, the test is given up.
-PATIENCE_A_CASE = 3
+PATIENCE_A_CASE = 4
 PATIENCE = 20
+# A mean gain of this much is a sign, even while noisy cases keep the evidence low.
+PROMISING_GAIN = 0.1
 PAIRS_A_SUSPECT = 12
 
 
@@ -50,9 +52,11 @@ def confirm_gain(lab: Lab, wording: str, held_out: Sequence[str]) -> Gain:
             if pair.before is not None and pair.after is not None:
                 before[case].append(pair.before)
                 after[case].append(pair.after)
-        is_confirmed = test.has_regressed and not meets(mean_of(before), mean_of(after))
+        gain = mean_of(after) - mean_of(before)
+        is_confirmed = test.has_regressed and not meets(0, gain)
+        is_promising = test.evidence > 1 or gain >= PROMISING_GAIN
         is_patient = pairs_each < usual_pairs(len(held_out))
-        is_settled = is_confirmed or (test.evidence <= 1 and not is_patient)
+        is_settled = is_confirmed or not (is_promising or is_patient)
         if is_settled and (all(before.values()) or test.unmeasured):
             break
     return Gain(before, after, test.evidence, test.needed, is_confirmed)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...graders.built_in import options_of, traits_of
+from ...graders.checklist import Check
 from ...graders.judged import Baseline
 from ...processes.scratch import PREFIX
 from ...results.document import GraderResult, RunResult
@@ -14,7 +15,7 @@ from ...runner.outcome import RunOutcome
 from ...suite.planned import PlannedCase
 from ...text import as_text, compact, one_line
 from ..variants import score_of
-from .overlap import withhold
+from .overlap import giveaways, withhold
 from .prompts import clipped
 from .subject import calls_in, wants_skill
 
@@ -85,18 +86,18 @@ def _failed_run(planned: PlannedCase, run: RunResult, outcome: RunOutcome, body:
 
 
 def _complaint(planned: PlannedCase, result: GraderResult, known: str) -> str:
-    """A grader's name and, from a judge that was shown no model answer, its reason.
+    """A grader's name and, if it is a judge, its reason without what that gives away.
 
-    Any other grader's explanation spells out its pattern, its code or the answer.
+    Any other grader's explanation spells out its pattern, its code or the answer. So does that of
+    a judge who compares the run with a recorded one.
     """
     grading = planned.case.grading
-    grader = next((each for each in grading.graders if each.name == result.name), None)
-    judged = [each for each in grading.graders if traits_of(each).judge_calls]
+    references = [each.reference for each in grading.graders if isinstance(each, Check)]
     sources = [options_of(each) for each in grading.graders]
-    secrets = [*_strings([grading.expected, sources])]
+    secrets = giveaways(_strings(sources), _strings([grading.expected, grading.meta, references]))
     name = withhold(result.name, secrets, known)
-    knows_answer = isinstance(grader, Baseline) or grading.expected is not None
-    if grader not in judged or knows_answer:
+    grader = next((each for each in grading.graders if each.name == result.name), None)
+    if not grader or not traits_of(grader).judge_calls or isinstance(grader, Baseline):
         return f"- {name} ({grader.type if grader else 'check'})"
     return f"- {name}: {withhold(_steady(result.explanation), secrets, known)}"
 

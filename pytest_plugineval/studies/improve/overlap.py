@@ -1,7 +1,7 @@
 """Finds the words that one text has taken from another."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 PASTED_WORDS = 7
 SHORTEST_PASTED_PROMPT = 3
@@ -12,6 +12,8 @@ WITHHELD = "[withheld]"
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _QUOTED = re.compile(r"`([^`\n]+)`|\"([^\"\n]+)\"|\u201c([^\u201d\n]+)\u201d|(?<!\w)'([^'\n]+)'")
+_NAME = re.compile(r"(?<=[a-z,:] )[A-Z][a-z]+(?![^\W_])")
+_LONGEST_COMMON_WORD = 3
 
 Phrase = tuple[str, ...]
 
@@ -31,18 +33,27 @@ def pastes(text: str, original: str, prompts: Iterable[str]) -> bool:
     return False
 
 
-def withhold(text: str, secrets: Sequence[str], known: str) -> str:
-    """A text without what it quotes of the secrets, unless the reader knows that anyway.
+def giveaways(sources: Iterable[str], answers: Iterable[str]) -> set[Phrase]:
+    """What would give a grader's source or an expected answer away, if a judge repeated it.
 
-    That is any few words in a row, and whatever looks like an answer: a number, a word in capitals
-    or what stands in quotes.
+    Of a source, that is any few words in a row and whatever looks like an answer: a number, a name
+    or what stands in quotes. Of an answer, it is also every word but the shortest.
     """
     phrases: set[Phrase] = set()
-    for secret in secrets:
-        phrases.update(_phrases(_words(secret), QUOTED_WORDS))
-        for quoted in _QUOTED.findall(secret):
+    for answer in answers:
+        phrases.update((word,) for word in _words(answer) if len(word) > _LONGEST_COMMON_WORD)
+        phrases |= giveaways([answer], [])
+    for source in sources:
+        phrases.update(_phrases(_words(source), QUOTED_WORDS))
+        for quoted in _QUOTED.findall(source):
             phrases.update(_phrases(_words("".join(quoted)), QUOTED_WORDS))
-        phrases.update((word.casefold(),) for word in _WORD.findall(secret) if _is_literal(word))
+        literals = [word for word in _WORD.findall(source) if _is_literal(word)]
+        phrases.update((word.casefold(),) for word in [*literals, *_NAME.findall(source)])
+    return phrases
+
+
+def withhold(text: str, phrases: Container[Phrase], known: str) -> str:
+    """A text without these phrases, but for those that its reader knows anyway."""
     seen = _spelled(_words(known))
     found = list(_WORD.finditer(text))
     words = [each[0].casefold() for each in found]
