@@ -121,7 +121,8 @@ class Judging:
                 self._study.console.show(progress)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        if not all([future.result() for future in futures]):
+        were_asked = [future.result() for future in futures]
+        if not all(were_asked):
             raise Stopped("cost_ceiling" if runner.budget.is_spent else "auth_failed")
 
     def _stored_runs(self) -> dict[str, AgentRun]:
