@@ -48,7 +48,7 @@ class ClaudeCodeSession:
             workspace, self._strands, hooks, self._launch.folder / "hooks", transcript
         )
         self._traffic = Traffic(assignment.client, self._strands)
-        self._user_answers = UserAnswers(assignment, self._claude.fail)
+        self._user_answers = UserAnswers(assignment.user)
         self._relay = Relay(self._answer, count_tokens, self._claude.fail)
         self._starting_servers = contextlib.ExitStack()
         self._ending = "success"
@@ -110,7 +110,7 @@ class ClaudeCodeSession:
 
     async def _answer(self, asked: Asked) -> Json:
         for message in asked.request["messages"]:
-            self._user_answers.put_into(message)
+            await self._user_answers.put_into(message)
         return await self._traffic.answer(asked)
 
     async def _hear(self, message: Json) -> None:
@@ -118,7 +118,7 @@ class ClaudeCodeSession:
         if self._user_answers.is_overruled(message):
             return
         if message["type"] == "user":
-            self._user_answers.put_into(message["message"])
+            await self._user_answers.put_into(message["message"])
         subtype = message.get("subtype")
         # Claude Code words an error as a reply, which must never be graded as the model's.
         is_notice = bool(message.get("is_api_error_message"))
@@ -175,7 +175,7 @@ class ClaudeCodeSession:
         if call["tool_name"] == "Bash":
             await self._bridge.reserve(call["tool_input"])
         elif call["tool_name"] == ASK_TOOL:
-            await self._user_answers.obtain(call)
+            self._user_answers.expect(call)
         return {}
 
     def _refusal(self, call: Json) -> str | None:

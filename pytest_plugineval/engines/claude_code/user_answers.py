@@ -5,15 +5,15 @@ confinement, a plugin's hooks and skills could widen the run's grants. So Claude
 input and refuses the call, and the answers replace the refusal in each request and in the trace.
 """
 
+import asyncio
 import re
-from collections.abc import Callable
 from typing import NamedTuple
 
-from ...errors import ToolError
+from ...errors import RunLost, RunSkipped, ToolError
 from ...runs.user import ASK_TOOL
 from ...text import Json, map_strings
 from ...transcript import blocks, text_of
-from ..assignment import Assignment
+from ..simulated_user import SimulatedUser
 from ..user_questions import Questionnaire, result_text
 
 FLAG = "--permission-prompt-tool=stdio"
@@ -29,38 +29,53 @@ class _Result(NamedTuple):
 
 
 class UserAnswers:
-    """One run's answers, by the id of the call. `fail` is told of whatever ends the run."""
+    """One run's answers. The user is asked once a call has got past the plugin's hooks."""
 
-    def __init__(self, assignment: Assignment, fail: Callable[[Exception], None]) -> None:
-        self._user = assignment.user
-        self._fail = fail
+    def __init__(self, user: SimulatedUser | None) -> None:
+        self._user = user
+        self._inputs: dict[str, Json] = {}
         self._results: dict[str, _Result] = {}
+        self._failure: Exception | None = None
+        # The next request and the line for the trace both want the answer, in either order.
+        self._one_at_a_time = asyncio.Lock()
 
-    async def obtain(self, call: Json) -> None:
-        """Asks the user. `call` is a PreToolUse hook's input."""
-        assert self._user
-        try:
-            questions = Questionnaire.model_validate(call["tool_input"]).questions
-            answers = await self._user.choose(questions)
-            self._results[call["tool_use_id"]] = _Result(result_text(questions, answers), False)
-        except ToolError as error:
-            self._results[call["tool_use_id"]] = _Result(str(error), True)
-        except Exception as error:  # the SDK would show it to the model
-            self._fail(error)
+    def expect(self, call: Json) -> None:
+        """`call` is a PreToolUse hook's input."""
+        self._inputs[call["tool_use_id"]] = call["tool_input"]
 
-    def put_into(self, message: Json) -> None:
-        """Changes a user message in place."""
-        if not self._results:
+    async def put_into(self, message: Json) -> None:
+        """Changes a user message in place. Raises whatever ends the run."""
+        if not self._inputs:
             return
         for block in blocks(message["content"]):
-            result = self._results.get(block.get("tool_use_id", ""))
-            if result and _REFUSAL.match(text_of(block.get("content"))):
-                _replace_refusal(block, result)
+            call_id = block.get("tool_use_id", "")
+            if call_id in self._inputs and _REFUSAL.match(text_of(block.get("content"))):
+                _replace_refusal(block, await self._result_of(call_id))
 
     def is_overruled(self, line: Json) -> bool:
         """Whether a line of output reports a refusal that the answers replace."""
         is_refusal = line.get("subtype") == "permission_denied"
-        return is_refusal and line.get("tool_use_id") in self._results
+        return is_refusal and line.get("tool_use_id") in self._inputs
+
+    async def _result_of(self, call_id: str) -> _Result:
+        async with self._one_at_a_time:
+            if self._failure:
+                raise self._failure
+            if call_id not in self._results:
+                self._results[call_id] = await self._ask(self._inputs[call_id])
+            return self._results[call_id]
+
+    async def _ask(self, given: Json) -> _Result:
+        assert self._user
+        questions = Questionnaire.model_validate(given).questions
+        try:
+            answers = await self._user.choose(questions)
+        except ToolError as error:
+            return _Result(str(error), is_error=True)
+        except (RunLost, RunSkipped) as error:
+            self._failure = error
+            raise
+        return _Result(result_text(questions, answers), is_error=False)
 
 
 def _replace_refusal(block: Json, result: _Result) -> None:
