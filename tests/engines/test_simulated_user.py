@@ -175,10 +175,11 @@ def test_its_failure_loses_the_run(project, engine, first, reply):
     assert len(project.agent_requests) == 1
 
 
-def test_its_time_is_not_the_runs(project):
-    project.case(user=USER, timeout_seconds=2)
-    talk(project, ["ZORB"], [{"text": "DONE", "delay": 2.2}])
-    assert project.one().error is None
+@pytest.mark.parametrize(("engine", "seconds"), [("api", 2), ("claude-code", 6)])
+def test_its_time_is_not_the_runs(project, engine, seconds):
+    project.case(user=USER, timeout_seconds=seconds)
+    talk(project, [ask(question("One?")), "ZORB"], [{"text": "a", "delay": seconds}, "DONE"])
+    assert project.one(engine=engine).error is None
 
 
 def test_it_spends_under_the_ceiling(project):

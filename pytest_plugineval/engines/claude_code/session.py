@@ -48,7 +48,7 @@ class ClaudeCodeSession:
             workspace, self._strands, hooks, self._launch.folder / "hooks", transcript
         )
         self._traffic = Traffic(assignment.client, self._strands)
-        self._user_answers = UserAnswers(assignment.user)
+        self._user_answers = UserAnswers(assignment.user, self._strands)
         self._relay = Relay(self._answer, count_tokens, self._claude.fail)
         self._starting_servers = contextlib.ExitStack()
         self._ending = "success"

@@ -15,6 +15,7 @@ from ...text import Json, map_strings
 from ...transcript import blocks, text_of
 from ..simulated_user import SimulatedUser
 from ..user_questions import Questionnaire, result_text
+from .strands import Strands
 
 FLAG = "--permission-prompt-tool=stdio"
 """Without it Claude Code takes itself to be alone, and does not offer the tool."""
@@ -31,8 +32,9 @@ class _Result(NamedTuple):
 class UserAnswers:
     """One run's answers. The user is asked once a call has got past the plugin's hooks."""
 
-    def __init__(self, user: SimulatedUser | None) -> None:
+    def __init__(self, user: SimulatedUser | None, strands: Strands) -> None:
         self._user = user
+        self._strands = strands
         self._inputs: dict[str, Json] = {}
         self._results: dict[str, _Result] = {}
         self._failure: Exception | None = None
@@ -69,7 +71,8 @@ class UserAnswers:
         assert self._user
         questions = Questionnaire.model_validate(given).questions
         try:
-            answers = await self._user.choose(questions)
+            with self._strands.aside():
+                answers = await self._user.choose(questions)
         except ToolError as error:
             return _Result(str(error), is_error=True)
         except (RunLost, RunSkipped) as error:
