@@ -178,7 +178,8 @@ def test_its_failure_loses_the_run(project, engine, first, reply):
 @pytest.mark.parametrize(("engine", "seconds"), [("api", 2), ("claude-code", 6)])
 def test_its_time_is_not_the_runs(project, engine, seconds):
     project.case(user=USER, timeout_seconds=seconds)
-    talk(project, [ask(question("One?")), "ZORB"], [{"text": "a", "delay": seconds}, "DONE"])
+    slow = {"text": "a", "delay": seconds / 4}
+    talk(project, [ask(*map(question, "ABCD")), "ZORB"], [*[slow] * 4, "DONE"])
     assert project.one(engine=engine).error is None
 
 
