@@ -288,3 +288,14 @@ def test_a_hook_may_block_a_question(project, engine):
     assert result["is_error"]
     assert len(user_requests(project)) == 1
     assert "[sh -c echo BLOCKED >&2; exit 2]: BLOCKED" in result["content"]
+
+
+def test_a_test_function_may_have_a_user(project):
+    test = (
+        "def test_asks(eval_agent):\n"
+        "    assert eval_agent('Go.', user={'facts': ['FACT-ONE']}).last_message == 'ZORB'\n"
+    )
+    project.write({"evals/test_asks.py": test})
+    talk(project, ["Where?", "ZORB"], ["There.", "DONE"])
+    project.evaluate().assert_outcomes(passed=1)
+    assert "FACT-ONE" in user_requests(project)[0]

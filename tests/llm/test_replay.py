@@ -142,7 +142,8 @@ def test_the_example_replays(example):
     assert example.evaluate("--eval-replay").ret == 0
     passed = {case["name"]: case["passed"] for case in example.document["cases"]}
     assert all(passed.values())
-    assert len(passed) >= 12
+    assert len(passed) >= 14
+    assert "asks-for-the-reason" in passed
 
 
 def test_the_example_runs_against_an_api(example):
