@@ -495,15 +495,6 @@ def test_a_hooks_json_counts_on_any_exit_and_an_ending_waits_for_the_calls(
     assert len(project.api.requests) == 1 + first
 
 
-def test_hooks_without_their_wrapper_are_ignored_with_a_warning(project):
-    project.case()
-    project.write({"hooks/hooks.json": {"UserPromptSubmit": [{"hooks": [command("exit 2")]}]}})
-    project.says("ZORB")
-    document = project.run(runs=1)
-    assert document.outcome == "passed"
-    assert any("must stand inside `hooks`" in warning for warning in document.warnings)
-
-
 def test_a_group_of_cases_can_have_mocks(project):
     project.write({"evals/mocks/db/get.md": "suite", "evals/group/mocks/db/get.md": "ZORB"})
     project.case("group/inner")

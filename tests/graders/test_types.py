@@ -402,7 +402,12 @@ def test_follow_ups_are_sent_in_turn_and_the_last_reply_is_graded(project, final
 
 
 def test_effort_judge_model_agent_user_config_and_instructions(project):
-    options = {"team": {"default": "red"}, "size": {"default": 1}, "token": {"sensitive": True}}
+    text = {"type": "string", "title": "T", "description": "D"}
+    options = {
+        "team": text | {"default": "red"},
+        "size": text | {"type": "number", "default": 1},
+        "token": text | {"sensitive": True},
+    }
     hook = {"type": "command", "command": "echo HOOK-$CLAUDE_PLUGIN_OPTION_TOKEN"}
     project.write(
         {
