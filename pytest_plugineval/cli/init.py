@@ -55,7 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "name",
         nargs="?",
         metavar="NAME",
-        help="write only this case, for the skill of that name if there is one; or a plugin's path",
+        help="write only this case, for the skill of that name if there is one; or a plugin's "
+        "path; with --draft, the skill to draft",
     )
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--bare", action="store_true", help="write one blank case, named NAME")

@@ -10,7 +10,8 @@ _SHORTEST = 6
 _LONGER_THAN_WORDS = 16
 _NAME = (
     r"[\w.-]{0,40}(?:passw(?:or)?d|passphrase|pwd|[_.-]pass|secret|token|credentials?"
-    r"|(?:api|access|account|private|secret|signing|license|encryption|master)[ _-]?key|_key|_auth)"
+    r"|(?:api|access|account|private|secret|signing|license|encryption|master)[ _-]?key"
+    r"|(?-i:_KEY)|_auth)"
 )
 _VENDORS = (
     r"sk-[\w-]{16,}",

@@ -168,6 +168,9 @@ class RegressionCase:
         parts = [skill.own_folder or skill.path for skill in plugin.skills]
         if any(inside(Path(path), part) for part in parts if part != plugin.root):
             return True
+        folders = [f"/skills/{each.own_folder.name}/" for each in plugin.skills if each.own_folder]
+        if any(folder in path.replace("\\", "/") for folder in folders):
+            return True
         own = {f"{skill.path.parent.name}/{skill.path.name}" for skill in plugin.skills}
         return "/".join(re.split(r"[/\\]", path)[-2:]) in own
 

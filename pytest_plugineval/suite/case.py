@@ -40,6 +40,8 @@ class Origin:
     """Where each setting is written, by its key."""
     differences: Sequence[str] = ()
     """What in its settings `claude plugin eval` would refuse or ignore."""
+    borrowed: Sequence[Path] = ()
+    """The files and folders that it takes inputs and graders from, which may be another case's."""
 
     def line_of(self, key: str) -> SourceLine:
         """The line of a setting, or else the top of the case's file."""

@@ -100,6 +100,17 @@ def test_the_ceiling_holds_over_many_skills(project):
     assert 0.25 < float(output.partition("Spent $")[2][:4]) <= 0.5
 
 
+def test_a_command_and_a_projects_skill_are_drafted_too(project):
+    writes(project, {"cases": [GOOD]} | QUERIES)
+    project.write({"commands/ship.md": "Ship it."})
+    assert plugineval(project, "init", "ship", "--draft", "--eval-dir=qa")[0] == 0
+    assert "/demo:ship Sum" in (project.root / "qa/drafts/ship/ship-sums-up/case.yaml").read_text()
+    project.root = project.top / "app"
+    project.write({".claude/skills/sum/SKILL.md": "---\ndescription: Sums\n---\nBody"})
+    assert plugineval(project, "init", "--draft")[0] == 0
+    assert "; 0 errors" in plugineval(project, "check")[1]
+
+
 def test_replies_that_are_no_draft_write_nothing(project):
     writes(project, "I would rather not.", '{"cases": 3}')
     assert plugineval(project, "init", "--draft")[0] == 1

@@ -175,6 +175,13 @@ def test_credentials_private_files_and_graders_stay_out(project):
     assert plugineval(project, "check")[0] == 0
 
 
+def test_a_skill_that_is_the_work_at_hand_is_seeded_and_the_plugins_is_not(project):
+    text = line("user", "Review my skills")
+    for name in ("other/SKILL.md", "helper/SKILL.md", "helper/notes.md"):
+        text += used("Read", "1\tText", file_path=f"/home/ada/shop/skills/{name}")
+    assert sorted(converted(project, text)[0]) == ["case.yaml", "files/skills/other/SKILL.md"]
+
+
 def test_mistakes_are_named_and_nothing_is_overwritten(project):
     files, _ = converted(project, SAVED)
     assert converted(project, SAVED, "--turn=1")[0] == files

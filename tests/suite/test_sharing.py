@@ -98,20 +98,24 @@ def test_a_loose_graders_folder_is_warned_of_until_it_is_used(project):
     assert [(each.name, each.weight) for each in project.one().graders] == [("mine", 2)]
 
 
-@pytest.mark.parametrize("edited", ["graders/tone.md", "data.txt"])
+@pytest.mark.parametrize("edited", ["graders/tone.md", "data/a", "seed.txt"])
 def test_what_a_case_borrows_counts_as_its_change(project, edited):
     needs("git")
-    project.write({"evals/lender/graders/tone.md": TONE, "evals/lender/data.txt": "x"})
+    project.write({"evals/lender/graders/tone.md": TONE, "evals/lender/seed.txt": "x"})
+    project.write({"evals/lender/data/a": "x", "evals/lender/data/gone": "x"})
+    project.write({"evals/main/seed.sh": 'cp "$EVAL_CASE_DIR/../lender/seed.txt" .'})
     project.case("lender")
     project.case("apart")
-    context = {"files": ["../lender/data.txt"]}
+    context = {"files": ["../lender/data"], "scaffold_script": "seed.sh"}
     project.case(graders=[{"use": "../lender/graders/tone.md"}], context=context)
     commit = "git init -q && git add . && git -c user.name=t -c user.email=t@t.invalid commit -qm x"
     subprocess.run(commit, shell=True, check=True, cwd=project.root)
     with (project.root / "evals/lender" / edited).open("a") as file:
         file.write("x")
+    if edited == "data/gone":
+        (project.root / "evals/lender" / edited).unlink()
     project.says("ZORB")
-    cases = project.run(changed="HEAD", runs=1, ablation="none").cases
+    cases = project.run(changed="HEAD", scaffold=True, runs=1, ablation="none").cases
     assert [case.name for case in cases] == ["lender", "main"]
 
 

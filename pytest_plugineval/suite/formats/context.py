@@ -12,6 +12,7 @@ from ...runs.task import Task
 from ...text import Json
 from ..case import Origin
 from .casefile import CaseFile
+from .graderfiles import path_of
 from .history import history_in
 from .seeds import seeded_files
 from .session_file import SessionFile
@@ -48,7 +49,7 @@ def with_context(
 
 def _within(origin: Origin, key: str, name: str, kind: Literal["file", "folder"] = "file") -> Path:
     folder = real(origin.location.folder)
-    path = real(folder / name.replace("\\", "/").replace("\0", ""))
+    path = path_of(name, folder)
     exists = path.is_dir() if kind == "folder" else path.is_file()
     if not (exists and inside(path, folder)):
         raise origin.line_of(key).error(f"`{key}`: {name} must be a {kind} inside {folder}")

@@ -51,6 +51,8 @@ class GraderFiles:
     """The folder that `use` may not leave."""
     shared: set[Path] = field(default_factory=set)
     """The files that `use` leads to."""
+    borrowed: list[Path] = field(default_factory=list)
+    """What `use` names; of a Python file its folder, where its helpers lie."""
     threshold: float | None = None
     warnings: list[str] = field(default_factory=list)
     lenient: list[tuple[str, SourceLine]] = field(default_factory=list)
@@ -118,13 +120,14 @@ class GraderFiles:
     def _add_shared(self, entry: Map) -> None:
         """`use` names a grader's file or a folder of them. Other keys replace the file's."""
         place = entry.places["use"]
-        written = str(entry.typed["use"]).replace("\\", "/").replace("\0", "")
-        path = real(self.folder / written)
+        written = str(entry.typed["use"])
+        path = path_of(written, self.folder)
         is_near = inside(path, real(self.evals)) or inside(path, real(self.folder))
         if not (is_near and isinstance(entry["use"], str) and path.exists()):
             problem = f"`use`: {written} must be a grader's file inside {self.evals}"
             self._errors.append(place.error(f"{problem}, written relative to the case"))
             return
+        self.borrowed.append(path.parent if path.suffix == ".py" else path)
         before = len(self._pending) + len(self._errors)
         for file in sorted(path.iterdir()) if path.is_dir() else [path]:
             self.shared.add(file)
@@ -201,6 +204,11 @@ class GraderFiles:
         if arguments:
             data = arguments.fill_grader(data)
         return validate(kind, data, folder=self.folder, lenient=self.lenient)
+
+
+def path_of(written: str, folder: Path) -> Path:
+    """Where a path that is written in a case leads."""
+    return real(folder / written.replace("\\", "/").replace("\0", ""))
 
 
 def _flattened(data: Map) -> Map:

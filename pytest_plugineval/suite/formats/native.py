@@ -22,7 +22,7 @@ from .arguments import Arguments
 from .casefile import EXTENSIONS, CaseFile, ParsedCase, parse_case
 from .context import with_context
 from .dataset import check_expected, example_names, examples, usable_arguments, with_expected
-from .graderfiles import GraderFiles
+from .graderfiles import GraderFiles, path_of
 
 EVALUATORS_THRESHOLD = 0.7
 
@@ -86,6 +86,10 @@ class NativeReader:
             format=_format(location, parsed, grading),
             dataset=written.name if is_dataset else None,
             lines=lines_of(parsed.data),
+            borrowed=[
+                *files.borrowed,
+                *(path_of(n, location.folder) for n in written.context.files),
+            ],
             differences=list(_differences(location.folder, written, grading, files)),
         )
         task = task_of(written, location, is_dataset)

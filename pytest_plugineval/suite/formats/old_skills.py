@@ -19,7 +19,8 @@ _SKILL_REMINDER = re.compile(
     r"<system-reminder>\s*The following skills (are available|were invoked).*?</system-reminder>",
     re.DOTALL,
 )
-_NAMES_PLUGIN = re.compile(rf"<<skill-dir:|{PLUGIN}|SKILL\.md")
+_IN_PLUGIN = re.compile(f"<<skill-dir:|{PLUGIN}")
+_NAMES_PLUGIN = re.compile(rf"{_IN_PLUGIN.pattern}|SKILL\.md")
 _PRINTS_FILES = re.compile(r"(^|[\s;|&(])(cat|head|tail|sed|awk|grep|rg|less|more|nl|bat)\s")
 
 
@@ -36,7 +37,7 @@ def old_plugin_folders(entries: list[Json]) -> dict[str, str]:
     """By its path then, the mark for each skill's folder and for its plugin's."""
     projects = {str(entry["cwd"]) for entry in entries if entry.get("cwd")}
     marks = {}
-    for folder in dict.fromkeys(_skill_folders(entries)):
+    for folder in dict.fromkeys(_skill_folders(entries, projects)):
         root = _PLUGIN_ROOT.fullmatch(folder)
         if not _holds_any(folder, projects):
             marks[folder] = skill_dir_mark(_last_name(folder))
@@ -60,15 +61,20 @@ def replace_paths(text: str, new: Mapping[str, str]) -> str:
     return re.sub(rf"(?<![\w.-])({paths})(?![\w-]|\.\w)", lambda found: new[found[0]], text)
 
 
-def _skill_folders(entries: list[Json]) -> Iterator[str]:
+def _skill_folders(entries: list[Json], projects: set[str]) -> Iterator[str]:
+    """A skill in the project that was only read may be the work at hand, and keeps its path."""
     for entry in entries:
         texts = [str(skill.get("content")) for skill in _restored_skills(entry)]
         for block in blocks_in(entry):
             texts += _texts_of(block) if entry["type"] == "user" else []
             read = _SKILL_FILE.fullmatch(str(as_mapping(block.get("input")).get("file_path")))
-            if read:
+            if read and _is_installed(read[1], projects):
                 yield read[1]
         yield from (found[1].strip() for found in map(_HEADING.match, texts) if found)
+
+
+def _is_installed(folder: str, projects: set[str]) -> bool:
+    return ".claude" in folder or not any(_holds_any(project, {folder}) for project in projects)
 
 
 def _texts_of(block: Json) -> list[str]:
@@ -185,6 +191,8 @@ def _without_plugin_files(messages: list[Json]) -> list[Json]:
 def _reads_plugin(block: Json) -> bool:
     """What a skill's script printed is the plugin's work, like the replies, and so it stays."""
     given = as_mapping(block.get("input"))
+    if block.get("name") in ("Write", "Edit", "MultiEdit"):  # their input quotes the file
+        return bool(_IN_PLUGIN.match(str(given.get("file_path"))))
     if block.get("name") == "Bash":
         command = str(given.get("command"))
         return any(
