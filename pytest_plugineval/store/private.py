@@ -13,7 +13,7 @@ _HEAD_BYTES = 16_384
 _TAIL_BYTES = 65_536
 # How our document, saved runs, traces, reports and summaries begin.
 _OUTPUT_START = re.compile(
-    rb'\s*\{\s*"schemaVersion": ?\d+,\s*"(claudeVersion|case)"'
+    rb'\s*\{\s*"schemaVersion": ?\d+,\s*"(claudeVersion|case|command)"'
     rb'|\{"type":"system","subtype":"init","cwd":"[^"]*/plugineval-'
     rb"|## Plugin eval\b"
     rb'|(?s:.{0,2000})<meta name="generator" content="pytest-plugineval">'
@@ -37,6 +37,8 @@ def is_private_folder(folder: Path, names: Collection[str]) -> bool:
 def is_private_file(path: Path, beside: Collection[str]) -> bool:
     """`beside` are the names in its folder."""
     if path.name in (".git", "settings.local.json", "evals.json") or is_env_file(path):
+        return True
+    if path.name == "evals.labels.yaml":
         return True
     if path.name in _BESIDE_DOCUMENT and DOCUMENT_NAME in beside:
         return True
@@ -74,6 +76,8 @@ def is_results(folder: Path, names: Collection[str]) -> bool:
 def _is_suite(folder: Path, names: Collection[str]) -> bool:
     if "SKILL.md" in names or ".claude-plugin" in names:  # a skill may well be about evals
         return False
+    if folder.name == "evals.labels":  # the attachments of an evals.json's labels
+        return True
     if "eval_metadata.json" in names:  # skill-creator's record of a run, with its assertions
         return True
     if "prompt.md" in names and "graders" in names:

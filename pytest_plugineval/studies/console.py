@@ -23,8 +23,8 @@ class Console:
         self.clear()
         print(printable(text), flush=True)
 
-    def show(self, progress: Progress) -> None:
-        text = progress_text(progress)
+    def show(self, progress: Progress, unit: str = "runs") -> None:
+        text = progress_text(progress, unit)
         if sys.stderr.isatty():
             room = shutil.get_terminal_size().columns - 1
             print(_CLEAR_LINE + text[:room], end="", file=sys.stderr, flush=True)

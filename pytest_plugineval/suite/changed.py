@@ -87,7 +87,7 @@ class _Comparison:
     def has_same_case(self, planned: PlannedCase) -> bool:
         case = planned.case
         task = case.task
-        own = [*task.add_dirs, *task.inputs]
+        own = [*task.add_dirs, *task.inputs, *case.origin.borrowed]
         own += [source for source in task.files.values() if isinstance(source, Path)]
         own += [source.path for source in case.grading.sources.values()]
         own += [mock.path.parent for mock in planned.candidate.mocks]

@@ -19,7 +19,7 @@ from pytest_plugineval.cli.main import main
 from pytest_plugineval.reports import markdown, terminal
 from pytest_plugineval.studies.calibrate.answer import Answer
 from pytest_plugineval.studies.calibrate.label_file import add_label, read_labels
-from tests.harness import call
+from tests.harness import JUDGED, call
 
 GRADER = "evals/main/graders/tone.md"
 LABELS = "evals/main/graders/tone.labels.yaml"
@@ -130,6 +130,25 @@ def test_labels_are_no_grader_and_no_change(tone, tmp_path):
     assert not document.warnings
     assert not tone.api.requests
     assert tone.run(changed=str(earlier)).suite.unchanged == ["main"]
+
+
+def test_a_calibration_saved_in_the_plugin_retires_no_run(tone, cli):
+    tone.run(runs=1, ablation="none")
+    cli("calibrate", "--json", tone.root / "skills/helper/judge.json")
+    assert tone.run(runs=1, ablation="none", reuse=True).reuse.runs == 1
+
+
+def test_labels_written_by_hand_may_stand_for_a_trace_or_mock_calls(project, cli):
+    focuses = ("trace", "mock_calls")
+    project.case(graders=[JUDGED | {"name": each, "focus": each} for each in focuses])
+    labels = [
+        {"label": "pass", "grader": "trace", "evidence": "I say ZORB."},
+        {"label": "pass", "grader": "mock_calls", "evidence": '{"tool":"ZORB"}'},
+    ]
+    project.write({"evals/main/case.labels.yaml": {"labels": labels}})
+    project.script(*JUDGE)
+    assert cli("calibrate", "--min-agreement", "1").code == 0
+    assert calibration(project)["models"][0]["agreed"] == 2
 
 
 def test_agreement_mistakes_the_gate_and_what_an_edit_flips(tone, cli):

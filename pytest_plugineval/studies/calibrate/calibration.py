@@ -79,7 +79,7 @@ def _trials(study: Study, rubric: Rubric, labels: Labels, options: Options) -> l
     if options.always_controls or not wanted:
         wanted += [each for each in controls_of(rubric) if not labels.has(each.specimen)]
     usual = rubric.cases[0].grading.judge_names(study.settings)[rubric.grader.name]
-    names = options.models or [usual]
+    names: Sequence[str | None] = options.models or [usual]
     models = dict.fromkeys(judge_model(name, study.settings.environ) for name in names)
     # Models take turns, so that a ceiling leaves them with the same answers.
     return [Trial(label, model) for label in wanted for model in models]

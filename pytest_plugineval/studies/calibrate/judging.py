@@ -118,7 +118,7 @@ class Judging:
                     total=len(futures),
                     in_flight=sum(future.running() for future in futures),
                 )
-                self._study.console.show(progress)
+                self._study.console.show(progress, "answers")
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         were_asked = [future.result() for future in futures]
@@ -195,7 +195,7 @@ def _as_run(grading: _Grading, keys: Sequence[str]) -> AgentRun:
     return AgentRun(
         id=grading.slot,
         of=of,
-        session="labelled",
+        pass_id="labelled",
         made_at=timestamp(),
         seconds=0,
         lines=scrub(grading.run.lines, keys),

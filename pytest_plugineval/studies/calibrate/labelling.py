@@ -122,8 +122,8 @@ def _references(specimen: Specimen) -> Iterator[tuple[str, str]]:
     if isinstance(grader, Baseline):
         recorded = specimen.case.location.folder / grader.baseline_file
         yield "Pass a run that is at least as good as", str(recorded)
-    if isinstance(grader, Check) and grader._checklist.reference:
-        yield "Reference answer", grader._checklist.reference
+    if isinstance(grader, Check) and grader.reference:
+        yield "Reference answer", grader.reference
     if isinstance(grader, LlmJudge):
         for title, value in (("Expected", grading.expected), ("Context", grading.meta)):
             if value is not None:

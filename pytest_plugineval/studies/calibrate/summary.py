@@ -7,7 +7,7 @@ from rich.text import Text
 from ...reports.overview import Note
 from ...reports.rows import TableRow
 from ...reports.terminal import Line, note_lines, render_blocks, table_lines
-from ...reports.wording import ABSENT, line, percent
+from ...reports.wording import ABSENT, line, money, percent
 from ...text import plural
 from .result import Agreement, Calibration, GraderCalibration, JudgeCalibration, JudgedAnswer
 
@@ -19,7 +19,7 @@ _MOST_LISTED = 10
 def figures(judge: Agreement) -> list[str]:
     """Under HEADINGS. The last is the cost of judging a hundred answers."""
     usd = judge.cost_per_answer_usd
-    cost = ABSENT if usd is None else f"${100 * usd:,.2f}"
+    cost = ABSENT if usd is None else money(100 * usd)
     if judge.agreement is None or not judge.interval:
         return [ABSENT, ABSENT, ABSENT, ABSENT, cost]
     return [
@@ -87,7 +87,7 @@ def _notes(grader: GraderCalibration, judge: JudgeCalibration) -> Iterator[Note]
     if judge.controls:
         failed = judge.controls - judge.controls_passed
         tone = "bad" if judge.controls_passed else "good"
-        yield Note(f"Controls{by}", f"{failed} of {judge.controls} failed, as all should.", tone)
+        yield Note(f"Controls{by}", f"{failed} of {judge.controls} failed; all must.", tone)
     wrong = [answer for answer in judge.answers if answer.is_wrong]
     for answer in wrong[:_MOST_LISTED]:
         quote = "" if answer.control else f' "{line(answer.evidence, 60)}"'
