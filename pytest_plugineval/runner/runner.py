@@ -134,6 +134,11 @@ class Runner:
             raise RunSkipped(outcome.skipped)
         return outcome.result
 
+    def check_account(self) -> None:
+        """Raises RunSkipped once the API has refused the account."""
+        if self._resources.client:
+            self._resources.client.check_key()
+
     def expect(self, plans: Sequence[RunPlan]) -> None:
         """Gets ready for runs that will be submitted. Raises UsageError if they cannot be."""
         models = {resolve(plan.arm.model, self._settings.environ) for plan in plans}

@@ -203,6 +203,14 @@ def test_the_ceiling_stops_it_and_the_same_command_goes_on(tone, cli):
     assert len(tone.judge_requests) == 8
 
 
+def test_a_refused_key_leaves_a_partial_result(tone, cli):
+    tone.script({"cycle": [{"status": 401}]})
+    refused = cli("calibrate")
+    assert refused.code == 2
+    assert "API error 401" in refused.text
+    assert calibration(tone)["partialReason"] == "auth_failed"
+
+
 def test_an_answer_with_no_verdict_is_in_no_figure(tone, cli):
     tone.write({LABELS: FOUR})
     tone.script({"has": ["RUDE"], "cycle": ["Hmm."]}, *JUDGE)

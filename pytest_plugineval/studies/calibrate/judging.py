@@ -122,8 +122,12 @@ class Judging:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         were_asked = [future.result() for future in futures]
+        try:
+            runner.check_account()
+        except RunSkipped:
+            raise Stopped("auth_failed") from None
         if not all(were_asked):
-            raise Stopped("cost_ceiling" if runner.budget.is_spent else "auth_failed")
+            raise Stopped("cost_ceiling")
 
     def _stored_runs(self) -> dict[str, AgentRun]:
         by_slot = {grading.slot: grading for grading in self._gradings}
