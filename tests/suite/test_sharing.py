@@ -98,7 +98,7 @@ def test_a_loose_graders_folder_is_warned_of_until_it_is_used(project):
     assert [(each.name, each.weight) for each in project.one().graders] == [("mine", 2)]
 
 
-@pytest.mark.parametrize("edited", ["graders/tone.md", "data/a", "seed.txt"])
+@pytest.mark.parametrize("edited", ["graders/tone.md", "data/a", "data/gone", "seed.txt"])
 def test_what_a_case_borrows_counts_as_its_change(project, edited):
     needs("git")
     project.write({"evals/lender/graders/tone.md": TONE, "evals/lender/seed.txt": "x"})
