@@ -57,6 +57,15 @@ def test_stored_runs_open_with_their_workspace_and_votes(tmp_path):
     assert created == ["hello"]
 
 
+def test_a_stored_run_gets_its_scaffolds_files_from_their_base(tmp_path):
+    store = Store(shutil.copytree(FORMATS / "store-1-with-base", tmp_path / "store"))
+    (stored,) = store.runs()
+    store.take(stored.slot, lambda _: True, tmp_path / "run", {})
+    workspace = tmp_path / "run/home/work"
+    assert (workspace / "seed.txt").read_text() == "seeded\n"
+    assert (workspace / "a.txt").read_text() == "hello"
+
+
 def test_a_stored_run_can_be_graded_anew(project):
     store = shutil.copytree(V1 / "store", project.top / "store")
     made_a_file = FileExists(name="made", path="*")
@@ -71,3 +80,12 @@ def test_a_recording_plays_with_its_votes(project):
     project.case(graders=[WORD, JUDGED])
     shutil.copy(V1 / "replies.yaml", project.root / "evals/main")
     assert project.run(replay=True, allow_tools="Write").aggregates.mean_delta == 0.5
+
+
+def test_a_recording_of_version_2_plays_with_its_votes(project):
+    recording = FORMATS / "replies-2/replies.yaml"
+    assert Replies(recording).is_untouched_recording
+    project.case(graders=[WORD, JUDGED])
+    shutil.copy(recording, project.root / "evals/main")
+    document = project.run(replay=True)
+    assert (document.aggregates.overall_score, document.warnings) == (1, [])

@@ -69,10 +69,10 @@ def render(document: Document, folder: Path, *, saved_in: Path | None = None) ->
     )
 
 
-def template_environment() -> Environment:
+def template_environment(*further_folders: Path) -> Environment:
     """Loads our templates, and escapes all that they are given."""
     return Environment(
-        loader=FileSystemLoader(_TEMPLATES),
+        loader=FileSystemLoader([_TEMPLATES, *further_folders]),
         autoescape=True,
         finalize=_shown,
         undefined=StrictUndefined,

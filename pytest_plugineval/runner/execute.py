@@ -29,11 +29,8 @@ from .attempt import Attempt
 logger = logging.getLogger(__name__)
 
 
-async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
-    """The run, and whether it may be reused. `before` is what the workspace held at first.
-
-    None of the run's processes is left afterwards.
-    """
+async def execute(attempt: Attempt, before: Listing) -> AgentRun:
+    """Leaves none of the run's processes behind. `before` is what the workspace held at first."""
     resources = attempt.resources
     task = attempt.task
     transcript = attempt.transcript
@@ -71,7 +68,7 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
     mocks = assignment.mocks
     meter = attempt.meter
     is_worth_adopting = not (transcript.error or transcript.aborted or resources.settings.replay)
-    run = AgentRun(
+    return AgentRun(
         id=uuid.uuid4().hex,
         of=_run_of(attempt),
         pass_id=resources.pass_id,
@@ -94,7 +91,6 @@ async def execute(attempt: Attempt, before: Listing) -> tuple[AgentRun, bool]:
         warnings=transcript.warnings,
         mock_recordings=mocks.recordings if is_worth_adopting else {},
     )
-    return run, True
 
 
 async def _converse(engine: Engine, assignment: Assignment, transcript: Transcript) -> None:

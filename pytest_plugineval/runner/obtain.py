@@ -44,7 +44,7 @@ async def obtain_run(attempt: Attempt) -> AgentRun:
         before = await _prepare_workspace(attempt)
     attempt.folders.check_disk()
     start = Start(contents, time.time_ns()) if contents else None
-    run, _ = await execute(attempt, before)
+    run = await execute(attempt, before)
     if attempt.starts_processes:  # they may have failed for no fault of the plugin's
         attempt.folders.check_disk()
     if slot and not run.transcript.failed_servers:

@@ -1,9 +1,8 @@
 """A study's page: one file with no script, in the style of the report."""
 
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
-from jinja2 import PackageLoader
 from markupsafe import Markup
 
 from ..reports import wording
@@ -20,16 +19,15 @@ WHY_STOPPED = {
 
 def render(result: StudyResult, **context: Any) -> str:
     """Fills in `templates/COMMAND.html`, which extends `study.html` and may have a COMMAND.css."""
-    own = files(__package__) / "templates"
+    own = Path(__file__).with_name("templates")
     sheets = [
-        files(wording.__package__) / "templates" / "page.css",
+        Path(wording.__file__).with_name("templates") / "page.css",
         own / "study.css",
         own / f"{result.command}.css",
     ]
     style = "\n".join(sheet.read_text("utf-8") for sheet in sheets if sheet.is_file())
-    environment = template_environment()
-    environment.loader = PackageLoader(__package__)
-    return environment.get_template(f"{result.command}.html").render(
+    template = template_environment(own).get_template(f"{result.command}.html")
+    return template.render(
         result=result,
         why_stopped=WHY_STOPPED.get(result.partial_reason or ""),
         words=wording,

@@ -22,7 +22,7 @@ from ..subject.loading import load_copy, load_plugin
 from ..subject.plugin import Plugin
 from .case import Case, Location
 from .firing import indicators_of, is_graded_only_on_firing
-from .planned import PlannedCase as PlannedCase
+from .planned import PlannedCase
 
 # With --eval-confirm, a case that is below its threshold gets up to this many runs in all.
 MOST_RUNS = 15

@@ -21,8 +21,8 @@ from ..subject.earlier import NoSuchVersion, earlier_version
 from ..subject.loading import load_copy
 from ..subject.plugin import Plugin
 from ..subject.references import is_cache, project_of, references_of_scripts
-from .arms import PlannedCase
 from .label_paths import holds_labels
+from .planned import PlannedCase
 
 _PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
 _SHARED_SETTINGS = ("pyproject.toml", "tox.ini", "setup.cfg")
