@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
+
+from .errors import UsageError
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -73,3 +75,16 @@ def cut_middle(text: str, head: int, tail: int) -> str:
 def plural(count: int, noun: str) -> str:
     """Such as `1 run` or `1,200 runs`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def expand_braces(globs: Iterable[str]) -> list[str]:
+    """Each glob as typed, since a name may hold braces, and then what its `{a,b}` stands for."""
+    import bracex
+
+    expanded = []
+    for glob in globs:
+        try:
+            expanded += [glob, *bracex.expand(re.sub(", +", ",", glob), keep_escapes=True)]
+        except bracex.ExpansionLimitException:
+            raise UsageError(f"the braces of {glob} stand for over 1,000 names; use *") from None
+    return list(dict.fromkeys(expanded))

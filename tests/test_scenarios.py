@@ -71,6 +71,8 @@ def test_scenario(project, path):
     is_strict = scenario.get("api") == "strict"
     project.api.is_gateway = not is_strict
     project.env |= scenario.get("env", {})
+    if path.stem == "regex-trace-json":  # it counts lines, and was recorded with no thinking
+        project.env["ANTHROPIC_MODEL"] = "claude-sonnet-4-5"
     try:
         found = verdicts(project.run(**options).model_dump())
     except UsageError:

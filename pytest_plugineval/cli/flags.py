@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..settings import flag, options, parse_settings
+from ..text import expand_braces
 
 if TYPE_CHECKING:
     from ..studies.study import Study
@@ -66,6 +67,8 @@ def add_options(parser: argparse.ArgumentParser, leave_out: Container[str] = ())
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
     """The settings that were typed, by name."""
     found = {name: getattr(args, name, None) for name, _ in options()}
+    if found["case"]:
+        found["case"] = expand_braces(found["case"])
     return {name: value for name, value in found.items() if value is not None}
 
 

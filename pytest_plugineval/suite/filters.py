@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-# The innermost `{a,b}` of a glob that has been through `re.escape`.
-_BRACES = re.compile(r"\\\{([^{},]*,[^{}]*)\\\}")
+from ..text import expand_braces
 
 
 class CaseFilter:
@@ -14,7 +13,7 @@ class CaseFilter:
         self, globs: Sequence[str], tags: Sequence[str], excluded: Sequence[str] = ()
     ) -> None:
         self._wanted = [_pattern(glob) for glob in globs]
-        self._excluded = [_pattern(glob) for glob in excluded]
+        self._excluded = [_pattern(glob) for glob in expand_braces(excluded)]
         self._tags = set(tags)
 
     def selects(self, tags: Sequence[str], *names: str) -> bool:
@@ -35,14 +34,5 @@ def _fits(patterns: Sequence[re.Pattern[str]], names: Sequence[str]) -> bool:
 
 
 def _pattern(glob: str) -> re.Pattern[str]:
-    """Braces hold alternatives, and also fit a name that has those very braces."""
-    literal = re.escape(glob).replace(r"\*", ".*").replace(r"\?", ".")
-    expanded = literal
-    while _BRACES.search(expanded):
-        expanded = _BRACES.sub(_alternatives, expanded)
-    return re.compile(f"{expanded}|{literal}", re.DOTALL)
-
-
-def _alternatives(group: re.Match[str]) -> str:
-    options = re.split(r",(?:\\ )*", group[1])
-    return f"(?:{'|'.join(options)})"
+    """Braces are plain text here, as they are to `claude plugin eval`."""
+    return re.compile(re.escape(glob).replace(r"\*", ".*").replace(r"\?", "."), re.DOTALL)

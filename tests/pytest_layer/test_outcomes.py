@@ -351,12 +351,12 @@ def test_a_models_text_stays_text_and_the_key_is_in_no_file(project):
 
 def test_what_the_engine_does_not_run_is_named_everywhere(project):
     project.case()
-    hooks = {"PreCompact": [{"hooks": [{"type": "command", "command": "true"}]}]}
+    hooks = {"Notification": [{"hooks": [{"type": "command", "command": "true"}]}]}
     hooks["Stop"] = [{"hooks": [{"type": "agent", "prompt": "x"}]}]
     project.write({"hooks/hooks.json": {"hooks": hooks}, ".lsp.json": {}})
     project.script(PASSING_JUDGE, {"turns": ["ZORB"]})
     result = project.evaluate()
-    unsupported = ["PreCompact hooks", "hooks of type agent", "LSP servers"]
+    unsupported = ["Notification hooks", "hooks of type agent", "LSP servers"]
     assert project.document["suite"]["plugins"][0]["unsupported"] == unsupported
     for text in (" ".join(str(result.stdout).split()), (project.out / "report.html").read_text()):
         assert all(name in text for name in [*unsupported, "claude-code"])

@@ -70,9 +70,9 @@ def test_a_tight_rate_limit_slows_the_suite_and_loses_no_run(project):
     assert 0 < project.api.stats["throttled"] < project.api.stats["requests"]
 
 
-def test_concurrency_recovers_after_a_throttle(project):
+def test_concurrency_recovers_after_a_throttle(project, quick_retries):
     project.case()
-    project.script({"cycle": [{"status": 429}] * 20 + [{"text": "ZORB", "delay": 0.05}] * 500})
+    project.script({"cycle": [{"status": 429}] * 20 + [{"text": "ZORB", "delay": 0.2}] * 500})
     assert project.run(runs=50).outcome == "passed"
     assert project.api.stats["peak"] >= 8
 

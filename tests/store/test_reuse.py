@@ -141,11 +141,11 @@ run_suite({str(project.root)!r}, runs=1, reuse=True)"""
         return len(project.agent_requests)
 
     project.case()
-    tools = "from pytest_plugineval.engines.api.tools import bash, files\n"
+    tools = "from pytest_plugineval.engines.api.tools import bash, read\n"
     assert made_after("") == 2
     assert made_after("import pytest_plugineval as p; p.__version__ = '9.0'") == 0
     assert made_after(tools + "bash.Bash.__doc__ = 'Not offered in this case.'") == 0
-    assert made_after(tools + "files.Read.__doc__ = 'Reads.'") == 2
+    assert made_after(tools + "read.Read.__doc__ = 'Reads.'") == 2
 
 
 def test_a_scaffolds_commits_match_by_content_whenever_they_were_made(project):

@@ -8,6 +8,7 @@ import pytest
 from pytest_plugineval.parsing.yamlfile import Map, SourceLine
 from pytest_plugineval.suite.filters import CaseFilter
 from pytest_plugineval.suite.formats.arguments import Arguments
+from pytest_plugineval.text import expand_braces
 from tests.harness import WORD, call, write_tree
 from tests.needs import needs
 from tests.starter.commands import plugineval
@@ -159,8 +160,17 @@ def test_a_value_is_one_word_in_a_command(tmp_path, template):
     ],
 )
 def test_braces(glob, names):
-    wanted = CaseFilter([glob], [])
+    wanted = CaseFilter(expand_braces([glob]), [])
     assert [n for n in ("a", "b", "bc", "{x,y}") if wanted.selects([], n)] == names.split()
+
+
+def test_the_command_takes_braces_in_case(project):
+    for name in "abc":
+        project.case(name)
+    project.says("ZORB")
+    args = ("--case", "{a,c}", "--runs=1", f"--output-dir={project.out}")
+    assert project.command("plugineval", "run", project.root, *args).returncode == 0
+    assert [case["name"] for case in project.document["cases"]] == ["a", "c"]
 
 
 def test_exclude_leaves_out_cases_examples_and_what_does_not_load(project):
