@@ -5,6 +5,7 @@ processes, start-up included.
 """
 
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -56,6 +57,14 @@ FEATURES = {
     "Glob": ("files", ANY, call("Glob", pattern="**/*7.txt")),
     "Grep in a tree": ("files", ANY, call("Grep", pattern="^7$")),
 }
+COMMANDS = (
+    "check demo",
+    "merge shard-1 shard-2",
+    "compare merged out",
+    "report out",
+    "trend out merged",
+    "mutate demo --no-ceiling",
+)
 SIZES = {"file": (10_000, 9_900_000), "turns": (3, 200), "files": (200, 20_000)}
 LABELS = {"file": "10 kB, 10 MB", "turns": "3, 200 turns", "files": "200, 20,000 files"}
 
@@ -98,10 +107,14 @@ def commands(scratch, cases):
         api.requests.clear()
         found = {"a fully reused pass": evaluate(plugin, {"reuse": True}, api.url)[0]}
         assert not api.requests
-    for words in ("check demo", "merge shard-1 shard-2", "compare merged out", "report out"):
-        found[f"plugineval {words.split()[0]}"] = timed(
-            [BIN / "plugineval", *words.split()], scratch
-        )
+        for words in COMMANDS:
+            command = [BIN / "plugineval", *words.split()]
+            found[f"plugineval {command[1]}"] = timed(command, scratch, api.url)
+        shutil.copytree(plugin, scratch / "before", ignore=shutil.ignore_patterns("results"))
+        with (plugin / "skills/commit-message/SKILL.md").open("a") as skill:
+            skill.write("A harmless edit.\n")
+        gate = {"against": scratch / "before", "no-regression": True}
+        found["the gate, after a harmless edit"] = evaluate(plugin, gate, api.url)[0]
     assert not any(result.code for result in found.values()), found
     return {name: result.seconds for name, result in found.items()}
 

@@ -30,6 +30,8 @@ class Draw(NamedTuple):
 
 @dataclass
 class _Bucket:
+    """One of a model's rate limits, which refills evenly over a minute."""
+
     header: str
     size: float = 0
     """Its limit for a minute; 0 until the API has named one."""

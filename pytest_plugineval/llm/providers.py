@@ -17,6 +17,7 @@ def variable(environ: Mapping[str, str], *names: str) -> str | None:
 
 
 def is_on(environ: Mapping[str, str], name: str) -> bool:
+    """Whether a variable is set to a word for yes."""
     return environ.get(name, "").strip().lower() in ("1", "true", "yes", "on")
 
 

@@ -15,6 +15,7 @@ def tokens_in(value: Any) -> int:
 
 
 def prompt_tokens(request: Json) -> int:
+    """Of all that the model reads."""
     return tokens_in([request.get("tools"), request.get("system"), request["messages"]])
 
 

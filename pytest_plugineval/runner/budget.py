@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from ..errors import RunSkipped, SetupError, UsageError
 from ..llm.prices import is_priced, price
+from ..llm.tokens import CHARACTERS_PER_TOKEN
 from ..settings import Settings
 
 # Runs in flight may finish, up to this many times the ceiling.
 OVERRUN = 1.25
 # A case that has not run yet is expected to cost this many times the dearest one that has.
 CAUTION = 2
-_CHARACTERS_PER_TOKEN = 4
 _USUAL_OUTPUT_TOKENS = 1000
 
 
@@ -240,7 +240,7 @@ def _rate(model: str) -> float:
 def _least_cost(model: str, characters: int) -> float:
     """Of a request that misses the cache, with a reply of the usual length."""
     usage = {
-        "input_tokens": characters // _CHARACTERS_PER_TOKEN,
+        "input_tokens": characters // CHARACTERS_PER_TOKEN,
         "output_tokens": _USUAL_OUTPUT_TOKENS,
     }
     return price(model, usage) or 0

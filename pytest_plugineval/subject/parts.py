@@ -33,6 +33,8 @@ def read_parts(reading: Reading) -> None:
 
 
 class _PartsReader:
+    """Reads a plugin's parts from where its manifest and Claude Code's defaults put them."""
+
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._plugin = reading.plugin

@@ -73,12 +73,16 @@ class Option(ClosedShape):
 
 
 class Channel(ClosedShape):
+    """An entry of the manifest's `channels`."""
+
     server: _Filled
     display_name: str = ""
     user_config: dict[str, Option] = {}
 
 
 class Monitor(ClosedShape):
+    """A command that Claude Code keeps running in the background."""
+
     name: _Filled
     command: _Filled
     description: _Filled
@@ -86,6 +90,8 @@ class Monitor(ClosedShape):
 
 
 class LanguageServer(ClosedShape):
+    """An entry of `.lsp.json`."""
+
     command: Annotated[str, _holds(r"/.*|[^ ]+", "put the arguments in `args`")]
     extension_to_language: dict[Annotated[str, _holds(r"\..+", "start it with a dot")], str]
     args: list[str] = []
@@ -137,6 +143,8 @@ class InlineCommand(Shape):
 
 
 class HookGroup(Shape):
+    """The handlers that share an event and a matcher."""
+
     matcher: str = ""
     hooks: list[Any]
 
@@ -152,6 +160,8 @@ class Handler(Shape):
 
 
 class CommandHandler(Handler):
+    """A hook that runs a command."""
+
     command: str
     args: list[str] = []
     shell: Literal["bash", "powershell"] = "bash"
@@ -160,17 +170,23 @@ class CommandHandler(Handler):
 
 
 class PromptHandler(Handler):
+    """A hook that asks a model."""
+
     prompt: str
     model: str = ""
     continue_on_block: bool = False
 
 
 class HttpHandler(Handler):
+    """A hook that posts to an address."""
+
     url: Annotated[str, _holds(r"[A-Za-z][\w+.-]*:.+", "write a whole address")]
     headers: dict[str, str] = {}
 
 
 class McpHandler(Handler):
+    """A hook that calls an MCP tool."""
+
     server: str
     tool: str
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_plugineval.graders.voting import read_vote
+from pytest_plugineval.graders.verdict_words import read_vote
 from pytest_plugineval.llm import models
 from pytest_plugineval.llm.prices import price
 from pytest_plugineval.llm.stream import StreamedReply

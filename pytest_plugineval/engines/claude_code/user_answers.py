@@ -25,6 +25,8 @@ _REFUSAL = re.compile(rf"\APermission to use {ASK_TOOL} has been denied.*")
 
 
 class _Result(NamedTuple):
+    """What the model gets back from a call of AskUserQuestion."""
+
     text: str
     is_error: bool
 

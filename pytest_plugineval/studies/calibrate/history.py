@@ -14,12 +14,16 @@ from .rubrics import Rubric
 
 
 class _Version(BaseModel):
+    """A judge's verdicts under one wording of a rubric."""
+
     rubric: str
     verdicts: dict[str, bool] = {}
     """By specimen."""
 
 
 class _Versions(BaseModel):
+    """What a history's file holds."""
+
     latest: _Version
     earlier: _Version | None = None
 

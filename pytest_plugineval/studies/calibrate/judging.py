@@ -20,6 +20,7 @@ from ...graders.llm_judge import LlmJudge
 from ...llm.credentials import secrets
 from ...llm.prices import price
 from ...llm.question import digest
+from ...llm.tokens import CHARACTERS_PER_TOKEN
 from ...processes.scratch import scratch_folder
 from ...results.document import GraderResult, Tokens
 from ...results.scoring import total_cost
@@ -33,7 +34,6 @@ from .label_file import is_in_workspace
 from .labels import Label
 
 _MOST_AT_ONCE = 32
-_CHARACTERS_PER_TOKEN = 4
 _GUESSED_OVERHEAD_TOKENS = 200
 _GUESSED_REPLY_TOKENS = 150
 
@@ -71,7 +71,7 @@ class _Grading:
         texts = [specimen.rubric.text, answer.evidence, answer.steps, "".join(files)]
         length = sum(len(fitted(text)) for text in texts)
         usage = {
-            "input_tokens": _GUESSED_OVERHEAD_TOKENS + length // _CHARACTERS_PER_TOKEN,
+            "input_tokens": _GUESSED_OVERHEAD_TOKENS + length // CHARACTERS_PER_TOKEN,
             "output_tokens": _GUESSED_REPLY_TOKENS * len(self.trials),
         }
         usd = price(self.model, usage)

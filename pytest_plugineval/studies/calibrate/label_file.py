@@ -67,6 +67,8 @@ class Entry(Form):
 
 
 class _TopLevel(Form):
+    """A file of labels, before its entries are checked."""
+
     labels: list[Any] = []
 
 

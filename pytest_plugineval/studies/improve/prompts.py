@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from ...text import cut_middle
+
 LONGEST_BODY_SHOWN = 6000
 _LONGEST_TRIED = 1500
 _MOST_TRIED = 9
@@ -80,6 +82,4 @@ def tried(earlier: Sequence[tuple[str, str | None]]) -> str:
 
 def clipped(text: str, limit: int) -> str:
     """The start and the end of a long text."""
-    if len(text) <= limit:
-        return text
-    return f"{text[: limit * 3 // 4]}\n[...]\n{text[-limit // 4 :]}"
+    return cut_middle(text, limit * 3 // 4, limit // 4)

@@ -21,6 +21,8 @@ class Section(NamedTuple):
 
 
 class _Heading(NamedTuple):
+    """A Markdown heading, and the lines that it takes."""
+
     text: str
     level: int
     start: int

@@ -100,6 +100,7 @@ def counts(parts: Sequence[PartResult]) -> dict[str, int]:
 
 
 def unnoticed_tokens(result: MutateResult) -> int:
+    """What the parts that no case missed add to a run that loads them all."""
     return sum(part.tokens or 0 for part in result.parts if part.result == "unnoticed")
 
 
