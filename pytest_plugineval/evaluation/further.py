@@ -4,6 +4,7 @@ below its threshold under `--eval-confirm`."""
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 
+from ..results.triggers import MAJORITY
 from ..results.verdict import further_runs_wanted
 from ..runner.outcome import RunOutcome
 from ..runner.plan import RunPlan
@@ -63,4 +64,5 @@ class FurtherRuns:
         if len(scores) < len(results):  # the case is an error, or the pass is out of money
             return 0
         deselected = planned.runs - sum(run_id.number <= planned.runs for run_id in ids)
-        return further_runs_wanted(scores, planned.case.threshold, planned.most_runs - deselected)
+        threshold = MAJORITY if planned.case.is_probe else planned.case.threshold
+        return further_runs_wanted(scores, threshold, planned.most_runs - deselected)

@@ -13,6 +13,9 @@ from .document import CaseResult, Document, Interval, ProbeFinding
 from .scoring import meets
 from .statistics import wilson
 
+# Decides a query, even where a gate has dropped its case's threshold.
+MAJORITY = 0.51
+
 
 class Wanted(NamedTuple):
     """That a skill fires, or that it does not. With no skill, that none under test does."""
@@ -92,7 +95,7 @@ def trigger_figures(document: Document, arm: str = WITH_WITHOUT.candidate) -> Tr
     cases = [case for case in document.cases if case.is_probe and case.graders and arm in case.arms]
     if not cases:
         return None
-    outcomes = [_outcome(case, arm, document.threshold_of(case)) for case in cases]
+    outcomes = [_outcome(case, arm) for case in cases]
     findings = [run.probe for case in cases for run in case.runs_in(arm) if run.probe]
     return TriggerFigures(
         queries=[outcome for outcome in outcomes if outcome],
@@ -102,7 +105,7 @@ def trigger_figures(document: Document, arm: str = WITH_WITHOUT.candidate) -> Tr
     )
 
 
-def _outcome(case: CaseResult, arm: str, threshold: float) -> QueryOutcome | None:
+def _outcome(case: CaseResult, arm: str) -> QueryOutcome | None:
     """None unless the probes that were measured decide it, whatever the others would have shown."""
     runs = case.runs_in(arm)
     measured = [(run.passed, run.probe) for run in runs if run.is_sample and run.probe]
@@ -110,7 +113,7 @@ def _outcome(case: CaseResult, arm: str, threshold: float) -> QueryOutcome | Non
     is_open_tie = 2 * passes == len(measured) and len(measured) < len(runs)
     if not measured or is_open_tie:
         return None
-    passed = meets(passes / len(measured), threshold)
+    passed = meets(passes / len(measured), MAJORITY)
     agreeing = [finding for has_passed, finding in measured if has_passed == passed]
     config = case.graders[0].config
     skill = config.get("skill")

@@ -15,6 +15,7 @@ from ..llm import models
 from ..mocks.files import MockFolder, combine, read_mock_folder
 from ..permissions.grants import Grants, names_tool
 from ..results.contrast import WITH_WITHOUT, Contrast
+from ..results.triggers import MAJORITY
 from ..runs.arm import Arm
 from ..settings import Settings
 from ..subject.dependencies import plugins_problem
@@ -26,7 +27,6 @@ from .planned import PlannedCase
 
 # With --eval-confirm, a case that is below its threshold gets up to this many runs in all.
 MOST_RUNS = 15
-MAJORITY = 0.51
 
 
 class Planner:

@@ -176,6 +176,17 @@ def test_the_gate_catches_a_description_that_stopped_working(project):
     project.script({"has": ["SKILL-LISTED"], "turns": [LOAD]}, {"turns": ["By myself."]})
     document = project.run(against=str(old), no_regression=True)
     assert [gate.passed for gate in document.gates] == [False]
+    assert len(trigger_figures(document).missed) == 4
+
+
+def test_under_the_gate_a_split_still_gets_its_third_probe(project):
+    project.write({FILE: {"helper": ["ASK"]}})
+    old = project.top / "old"
+    write_tree(old, {".claude-plugin/plugin.json": {"name": "demo"}})
+    project.script({"has": ["SKILL-LISTED"], "cycle": ["Alone.", LOAD, LOAD]}, {"turns": ["No."]})
+    document = project.run(against=str(old), no_regression=True)
+    (query,) = trigger_figures(document).queries
+    assert (query.passed, query.probes) == (True, 3)
 
 
 def test_a_failed_tool_used_names_the_skill_that_fired_instead(project):
