@@ -25,8 +25,8 @@ def test_the_recipes(project, engine):
         {"prompt": "failed?", "turns": [call("Read", file_path="<<cwd>>/build.log"), "<<result>>"]},
         {"turns": ["C++"]},
     )
-    chosen = "--eval-case={shared-parts,unpacks,languages}"
-    args = (chosen, "--eval-scaffold", "--eval-runs=1", "--eval-ablation=none")
+    chosen = [f"--eval-case={name}" for name in ("shared-parts", "unpacks", "languages")]
+    args = (*chosen, "--eval-scaffold", "--eval-runs=1", "--eval-ablation=none")
     project.evaluate(*args, f"--eval-engine={engine}").assert_outcomes(passed=3)
     if engine == "api":
         project.says("Sorry, 3.50 in C")
