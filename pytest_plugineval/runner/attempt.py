@@ -62,6 +62,7 @@ class Attempt:
             plugin_parts=[path for copy in self.copies for path in copy.shown],
             hook_parts=[path for copy in self.copies for path in copy.for_hooks],
             add_dirs=task.add_dirs,
+            add_dir_links=self._link_add_dirs(),
             hidden=resources.hidden,
             confines_hooks=not resources.settings.unconfined_hooks,
         )
@@ -165,9 +166,11 @@ class Attempt:
         self.resources.take_in(plugins)
         self.arm = replace(self.given_arm, plugins=[freezer.loaded(each) for each in plugins])
         self.copies = [freezer.copy_of(each) for each in plugins]
-        for copy in self.copies:
-            for folder in self.task.add_dirs:
-                copy.show(folder)
+
+    def _link_add_dirs(self) -> list[Path]:
+        """A skill may name a case's folder by way of `${CLAUDE_PLUGIN_ROOT}`."""
+        links = [copy.show(folder) for copy in self.copies for folder in self.task.add_dirs]
+        return [link for link in links if link]
 
     def _begin(self) -> None:
         if self._started is None:

@@ -92,10 +92,15 @@ class FrozenCopy:
                     return link.readlink()
         return None
 
-    def show(self, folder: Path) -> None:
-        """Makes a folder that was left out, such as a case's fixtures, reachable from the copy."""
-        if self.mirror and inside(folder, self.contents.root):
-            self._link(folder, folder)
+    def show(self, folder: Path) -> Path | None:
+        """Links a folder that was left out, such as a case's fixtures, into the copy.
+
+        Returns the link, or None for a folder that has no place there.
+        """
+        if not (self.mirror and inside(folder, self.contents.root)):
+            return None
+        self._link(folder, folder)
+        return self.place_of(folder)
 
     def incidentals_read(self, calls: Sequence[ToolCall]) -> list[Path]:
         """Those of the incidental files and folders that a run's tools may have read."""

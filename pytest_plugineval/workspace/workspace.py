@@ -30,7 +30,8 @@ class Workspace:
     """One run's folders, processes and shell, and what each of them may reach.
 
     `plugin_parts` are readable as the `plugins` are, but put nothing on PATH. `hook_parts` are what
-    the plugins refer to, which only their hooks and servers may read.
+    the plugins refer to, which only their hooks and servers may read. `add_dir_links` lead from the
+    plugins' copies to `add_dirs`.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Workspace:
         variables: Mapping[str, str],
         plugins: Sequence[Path] = (),
         add_dirs: Sequence[Path] = (),
+        add_dir_links: Sequence[Path] = (),
         hidden: Sequence[Path] = (),
         plugin_parts: Sequence[Path] = (),
         hook_parts: Sequence[Path] = (),
@@ -60,6 +62,7 @@ class Workspace:
         self.plugin_parts = plugin_parts
         self.hook_parts = hook_parts
         self.add_dirs = add_dirs
+        self.add_dir_links = add_dir_links
         self.hidden = hidden
         self.processes = Processes(slots, clock, folders.home)
         self.session_id = str(uuid.uuid4())

@@ -463,3 +463,16 @@ def test_a_rejected_key_stops_the_suite_without_a_retry(project):
     project.says({"status": 401})
     assert project.run(concurrency=1).partial_reason == "auth_failed"
     assert len(project.api.requests) == 1
+
+
+def test_an_added_folder_can_be_read_by_way_of_the_plugins_root(project):
+    project.case(allowed_tools=[], context={"add_dirs": ["data"]})
+    project.write(
+        {
+            "evals/main/data/a.txt": "ZORB",
+            "skills/where/SKILL.md": "---\ndescription: Where.\n---\nROOT=${CLAUDE_PLUGIN_ROOT} \n",
+        }
+    )
+    read = call("Read", file_path=r"<<find:ROOT=(\S+)>>/evals/main/data/a.txt")
+    project.says(call("Skill", skill="demo:where"), read, "<<result>>")
+    assert project.one().passed

@@ -31,6 +31,8 @@ def allowances(assignment: Assignment, saved_output: Path) -> list[str]:
     grants = assignment.workspace.grants
     access = workspace.access
     allow = [f"Read({_tree(p)})" for p in (access.tmp, *access.add_dirs, *access.readable)]
+    # Claude Code wants a rule for a link as well as for its target.
+    allow += [f"Read({_tree(link)})" for link in workspace.add_dir_links]
     allow += [f"Read({_tree(saved_output)})", *assignment.mocks.mocks]
     allow += ["Skill"] if grants.lists("Skill") else []
     for tool, pattern in grants.rules:
