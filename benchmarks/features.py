@@ -91,6 +91,8 @@ def one_run(scratch, grows, size, grader, tool):
     write_tree(scratch / "demo/evals/it", files | {"case.yaml": case, "seed.sh": seed})
     with FakeApi([*JUDGES, {"turns": [*turns, "Done."]}]) as api:
         options = {"runs": 1, "scaffold": True, "allow_tools": ["Write", "Bash"]}
+        # For a later model, the scripted API would spend most of the time checking signatures.
+        options["model"] = "claude-sonnet-4-6"
         document = run_suite(scratch / "demo", environ=clean_env(scratch, api.url), **options)
     (run,) = document.cases[0].arms["with"]
     assert run.passed, run
