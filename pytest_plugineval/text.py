@@ -72,6 +72,11 @@ def cut_middle(text: str, head: int, tail: int) -> str:
     return f"{text[:head]}\n[{omitted:,} characters left out]\n{text[-tail:]}"
 
 
+def shortened(text: str, limit: int) -> str:
+    """Keeps so many characters of a long text, three quarters of them from its start."""
+    return cut_middle(text, limit * 3 // 4, limit // 4)
+
+
 def plural(count: int, noun: str) -> str:
     """Such as `1 run` or `1,200 runs`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

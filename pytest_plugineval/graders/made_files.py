@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..media import PDF, MediaError, image_block, media_type, pdf_block
-from ..text import Json, compact, cut_middle
+from ..text import Json, compact, cut_middle, shortened
 from ..transcript import text_block
 from .evidence import Evidence, NoEvidence
 
@@ -52,7 +52,7 @@ def shown_files(run: Evidence) -> ShownFiles:
             blocks += [text_block(opening), media, text_block("</file>")]
             continue
         if _is_text(data):
-            shown = cut_middle(_decoded(data), room * 3 // 4, room // 4)
+            shown = shortened(_decoded(data), room)
         else:
             shown = f"({len(data):,} bytes that are not text)"
         blocks.append(text_block(f"{opening}\n{shown}\n</file>"))

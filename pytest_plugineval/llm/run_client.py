@@ -41,10 +41,6 @@ class RunClient:
     def __post_init__(self) -> None:
         self._rank = next(self.source.ranks) if isinstance(self.source, Client) else 0
 
-    @property
-    def is_replay(self) -> bool:
-        return isinstance(self.source, Playback)
-
     def is_next(self, speaker: str, instead_of: str) -> bool:
         """Whether this is a replay in which `speaker` has a reply before the other's next."""
         return isinstance(self.source, Playback) and self.source.is_next(speaker, instead_of)

@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import FileError
 from ..files import MIB, image_type, inside, read_text, real
 from ..results.document import RunResult, SavedFile, SavedRun
-from ..text import Json, as_text, cut_middle, one_line
+from ..text import Json, as_text, one_line, shortened
 from ..transcript import blocks, read_lines, text_of, user_turn_of
 
 _MAX_FILE = 20 * MIB
@@ -78,7 +78,7 @@ def read_steps(trace: Path, follow_ups: Sequence[str]) -> list[Step] | None:
 
 def clip(text: str, limit: int = _STEP_TEXT) -> str:
     """Cuts the middle out of a long text."""
-    return cut_middle(text, limit * 3 // 4, limit // 4)
+    return shortened(text, limit)
 
 
 class _StepReader:

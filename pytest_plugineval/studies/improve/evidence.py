@@ -13,10 +13,9 @@ from ...results.scoring import meets
 from ...results.statistics import full_marks
 from ...runner.outcome import RunOutcome
 from ...suite.planned import PlannedCase
-from ...text import as_text, compact, one_line
+from ...text import as_text, compact, one_line, shortened
 from ..variants import score_of
 from .overlap import giveaways, withhold
-from .prompts import clipped
 from .subject import calls_in, wants_skill
 
 Runs = Mapping[PlannedCase, Sequence[RunOutcome]]
@@ -37,7 +36,7 @@ def of_queries(runs: Runs) -> str:
         results = _measured(outcomes)
         missed = [run for run in results if not meets(run.score, 1)]
         should = "should take it" if wants_skill(planned) else "should stay out"
-        request = f"<request>{clipped(planned.case.task.prompt, _LONGEST_TEXT)}</request>"
+        request = f"<request>{shortened(planned.case.task.prompt, _LONGEST_TEXT)}</request>"
         if missed:
             chosen = [name for run in missed if run.probe for name in run.probe.chosen]
             takers = ", ".join(dict.fromkeys(chosen)) or "no skill"
@@ -77,7 +76,7 @@ def _failed_run(planned: PlannedCase, run: RunResult, outcome: RunOutcome, body:
         "cut_short_by": run.error or "",
         "answer": run.final_message or "",
     }
-    parts = {tag: clipped(_steady(text), _LONGEST_TEXT) for tag, text in parts.items()}
+    parts = {tag: shortened(_steady(text), _LONGEST_TEXT) for tag, text in parts.items()}
     known = "\n".join([body, *parts.values()])
     missed = [grader for grader in run.graders if grader.scored and not full_marks(grader)]
     parts["failed_checks"] = "\n".join(_complaint(planned, each, known) for each in missed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...text import cut_middle
+from ...text import shortened
 
 LONGEST_BODY_SHOWN = 6000
 _LONGEST_TRIED = 1500
@@ -73,13 +73,8 @@ APPROACHES = (
 def tried(earlier: Sequence[tuple[str, str | None]]) -> str:
     """Earlier proposals, each with the reason for its refusal if it was refused."""
     items = [
-        f"<tried>\n{clipped(text, _LONGEST_TRIED)}\n</tried>"
+        f"<tried>\n{shortened(text, _LONGEST_TRIED)}\n</tried>"
         + (f"\nRefused: {refusal}." if refusal else "")
         for text, refusal in earlier[-_MOST_TRIED:]
     ]
     return "\n".join(["", "Proposed before, so try something else:", *items, ""]) if items else ""
-
-
-def clipped(text: str, limit: int) -> str:
-    """The start and the end of a long text."""
-    return cut_middle(text, limit * 3 // 4, limit // 4)

@@ -11,7 +11,7 @@ from functools import cached_property
 from ...errors import FileError
 from ...runs.skill_list import list_skills
 from ...subject.components import Skill
-from ...text import printable
+from ...text import printable, shortened
 from . import prompts
 from .lab import Proposal
 from .overlap import pastes
@@ -107,7 +107,7 @@ class Description(Wording):
         return prompts.DESCRIPTION.format(
             skill=skill.id,
             description=wording,
-            body=prompts.clipped(self.file.body, prompts.LONGEST_BODY_SHOWN),
+            body=shortened(self.file.body, prompts.LONGEST_BODY_SHOWN),
             others="\n".join(list_skills(others, arm.model).lines) or "(none)",
             evidence=evidence,
             earlier=prompts.tried([(each.wording, each.refusal) for each in earlier]),
